@@ -1,0 +1,36 @@
+"""Host and GPU memory for every notebook cell. Start with `%load_ext jupyter_memmagic`."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.notebook.api import history, last, mark, trace
+    from jupyter_memmagic.records.trace import Gpu, Line, Trace
+    from jupyter_memmagic.records.usage import Usage
+
+__version__ = "0.1.0"
+__all__ = ["Gpu", "Line", "Trace", "Usage", "history", "last", "mark", "trace"]
+
+# Names load on first use, so that the recorder process pays for none of them.
+_HOMES = {
+    "Gpu": "records.trace",
+    "Line": "records.trace",
+    "Trace": "records.trace",
+    "Usage": "records.usage",
+    "history": "notebook.api",
+    "last": "notebook.api",
+    "mark": "notebook.api",
+    "trace": "notebook.api",
+    "load_ipython_extension": "notebook.extension",
+    "unload_ipython_extension": "notebook.extension",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

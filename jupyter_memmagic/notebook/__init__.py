@@ -1,0 +1,1 @@
+"""The entry points that users call: magics, IPython's hooks and the Python API."""

@@ -1,0 +1,43 @@
+"""The functions of `import jupyter_memmagic as mm`."""
+
+from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook.block import Block
+from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.tracing import current
+
+
+def last() -> Trace | None:
+    """The newest finished trace, or None. With the extension loaded, every cell has one."""
+    tracer = current.get()
+    return tracer.last() if tracer else None
+
+
+def history() -> list[Trace]:
+    """Every trace kept, oldest first."""
+    tracer = current.get()
+    return tracer.history() if tracer else []
+
+
+def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = True) -> Block:
+    """Trace a `with` block, in a notebook or a plain script, and show its report.
+
+        with mm.trace("load") as loading:
+            table = pd.read_csv("sales.csv")
+        loading.host.peak_bytes
+
+    `quiet` shows nothing. `reset_peaks=False` leaves alone the peak counters that your own
+    code may read; more peaks are then sampled.
+    """
+    if label is not None and not isinstance(label, str):
+        raise TypeError('mm.trace() takes a text label, as in `with mm.trace("load"):`.')
+    return Block(label, Options(quiet=quiet), reset_peaks)
+
+
+def mark(name: str) -> None:
+    """Name the stage that ends here in the running trace. With none running, do nothing."""
+    if not isinstance(name, str):
+        raise TypeError('mm.mark() takes a text name, as in `mm.mark("compiled")`.')
+    if tracer := current.get():
+        with output.contained():
+            tracer.mark(name)

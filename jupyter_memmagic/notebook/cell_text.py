@@ -1,0 +1,56 @@
+"""Finds `%%memtrace` at the top of a cell, and keeps track of the editor's line numbers."""
+
+import re
+from typing import NamedTuple
+
+from jupyter_memmagic.notebook.options import OptionError, Options, cell_options
+from jupyter_memmagic.tracing.sources import CellSource
+
+_HEADER = re.compile(r"\s*%%memtrace(?P<options>[ \t][^\n]*|\r?)\n(?:[ \t\r\f]*\n)*")
+_LEADING_BLANKS = re.compile(r"(?:[ \t\r\f]*\n)*")
+
+
+class Header(NamedTuple):
+    options: Options
+    line_count: int
+    body: str
+
+
+def split_header(cell: str) -> Header | None:
+    """None also for wrong options or no code: the magic itself then says what is wrong."""
+    found = _HEADER.match(cell)
+    if not found or not cell[found.end() :].strip():
+        return None
+    try:
+        options = cell_options(found["options"])
+    except OptionError:
+        return None
+    return Header(options, found[0].count("\n"), cell[found.end() :])
+
+
+def leading_blank_lines(text: str) -> int:
+    found = _LEADING_BLANKS.match(text)
+    return found[0].count("\n") if found else 0
+
+
+def align(execution_count: int | None, typed: str, compiled: str) -> CellSource:
+    """IPython drops leading blank lines and joins `!` and `%` lines that end in a backslash."""
+    offset = leading_blank_lines(typed) - leading_blank_lines(compiled)
+    if "get_ipython()" not in compiled or "\\\n" not in typed:
+        return CellSource(execution_count, typed, offset=offset)
+    typed_lines, numbers, position = typed.split("\n"), [], offset
+    for line in compiled.split("\n"):
+        numbers.append(position + 1)
+        if "get_ipython()" in line and not line.endswith("\\"):
+            while 0 <= position < len(typed_lines) and typed_lines[position].endswith("\\"):
+                position += 1
+        position += 1
+    return CellSource(execution_count, typed, tuple(numbers))
+
+
+def body_of(cell: CellSource, body: str) -> CellSource | None:
+    """The numbering for code that a stacked cell magic runs, if it is the end of `cell`."""
+    text, body = cell.text.rstrip(), body.strip()
+    if not body or not text.endswith(body):
+        return None
+    return CellSource(cell.execution_count, cell.text, offset=text.count("\n") - body.count("\n"))

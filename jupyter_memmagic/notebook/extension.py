@@ -1,0 +1,33 @@
+"""`%load_ext` and `%unload_ext`."""
+
+import os
+import re
+from typing import Any
+
+from jupyter_memmagic.notebook.magics import MemMagic
+from jupyter_memmagic.tracing import current
+
+
+def load_ipython_extension(shell: Any) -> None:
+    if MemMagic.__name__ not in shell.magics_manager.registry:
+        shell.register_magics(MemMagic(shell, current.start(_kernel_id(shell))))
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    magics = shell.magics_manager.registry.pop(MemMagic.__name__, None)
+    if magics is None:
+        return
+    magics.hooks.remove()
+    for kind, table in magics.magics.items():
+        for name in table:
+            shell.magics_manager.magics[kind].pop(name, None)
+    shell.configurables[:] = [other for other in shell.configurables if other is not magics]
+    current.stop("unload")
+
+
+def _kernel_id(shell: Any) -> str | None:
+    """Jupyter names a kernel's connection file after its id."""
+    application = getattr(getattr(shell, "kernel", None), "parent", None)
+    name = os.path.basename(getattr(application, "connection_file", ""))
+    found = re.fullmatch(r"kernel-(.+)\.json", name)
+    return found[1] if found else None

@@ -1,0 +1,195 @@
+"""Traces cells while IPython runs them in its ordinary way.
+
+`%%memtrace` never runs a cell itself. Its line is blanked, and we listen: so results, errors,
+`await` and line numbers stay IPython's own. The compiled code is untouched.
+"""
+
+import re
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook.cell_text import align, body_of, split_header
+from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.notebook.patch import MethodPatch
+from jupyter_memmagic.records.trace import Status
+from jupyter_memmagic.tracing import current
+from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
+from jupyter_memmagic.tracing.sources import CellSource, first_line
+from jupyter_memmagic.tracing.tracer import Tracer
+
+_TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
+
+
+@dataclass(slots=True)
+class _Cell:
+    source: CellSource
+    options: Options | None
+    brief: bool
+    recording: Recording
+    # The code that runs next belongs to this: the cell, or the body of a stacked magic.
+    expected: CellSource | None
+    filenames: set[str]
+
+
+class CellHooks:
+    def __init__(self, shell: InteractiveShell, tracer: Tracer) -> None:
+        self.report_every_cell = False
+        self._shell, self._tracer = shell, tracer
+        self._cell: _Cell | None = None
+        self._transformed = ("", "")
+        self._interrupted = False
+        self._events: dict[str, Callable[..., None]] = {
+            "pre_run_cell": self._before_cell,
+            "post_execute": self._after_statements,
+            "post_run_cell": self._after_cell,
+        }
+        for event, callback in self._events.items():
+            shell.events.register(event, callback)
+        # Ahead of matplotlib's, so that drawing is not charged to the last line.
+        callbacks = shell.events.callbacks["post_execute"]
+        callbacks.insert(0, callbacks.pop())
+        self._transform_cell = MethodPatch(shell, "transform_cell", self._on_transform_cell)
+        self._run_code = MethodPatch(shell, "run_code", self._on_run_code)
+
+    def remove(self) -> None:
+        self._cell = None
+        for event, callback in self._events.items():
+            self._shell.events.unregister(event, callback)
+        self._transform_cell.undo()
+        self._run_code.undo()
+
+    def _on_transform_cell(self, raw_cell: str) -> str:
+        header = split_header(raw_cell)
+        if header is None or self._is_nested():
+            transformed = self._transform_cell.original(raw_cell)
+        else:
+            try:
+                transformed = "\n" * header.line_count + self._transform_cell.original(header.body)
+            except SyntaxError as error:
+                error.lineno = error.lineno and error.lineno + header.line_count
+                raise
+        self._transformed = (raw_cell, transformed)
+        return str(transformed)
+
+    def _on_run_code(self, code: CodeType, *args: Any, **kwargs: Any) -> Any:
+        """IPython runs each top-level statement through here.
+
+        This returns IPython's coroutine unstarted, so no frame of ours is under user code.
+        """
+        if self._interrupted:
+            self._interrupted = False
+            raise KeyboardInterrupt
+        cell = self._own_cell()
+        if cell and isinstance(code, CodeType):
+            with output.contained():
+                self._mark_statement(cell, code)
+        return self._run_code.original(code, *args, **kwargs)
+
+    def _mark_statement(self, cell: _Cell, code: CodeType) -> None:
+        sources = self._tracer.sources
+        if cell.expected:
+            sources.add(code.co_filename, cell.expected)
+            cell.filenames.add(code.co_filename)
+            cell.expected = None
+        if code.co_filename in cell.filenames:
+            self._tracer.statement(
+                cell.recording, *sources.locate(code.co_filename, first_line(code))
+            )
+
+    def _before_cell(self, info: Any) -> None:
+        self._interrupted = False
+        try:
+            with output.contained():
+                if not self._is_nested():
+                    self._begin(info)
+                elif cell := self._own_cell():
+                    cell.expected = body_of(cell.source, info.raw_cell)
+        except KeyboardInterrupt:
+            # IPython would swallow it here and run the cell, so it is raised a moment later.
+            self._interrupted = True
+
+    def _begin(self, info: Any) -> None:
+        if current.get() is not self._tracer:
+            return
+        if self._cell:  # Its runner never announced the end.
+            self._tracer.end(self._cell.recording, "ok")
+            self._cell = None
+        typed = info.raw_cell
+        header = split_header(typed)
+        count = _execution_count() if info.store_history else None
+        source = align(
+            count, typed, self._transformed[1] if self._transformed[0] == typed else typed
+        )
+        self._follow_time_magic(source)
+        self._tracer.sources.namespace_id = id(self._shell.user_global_ns)
+        brief = self.report_every_cell and header is None
+        subject = Subject(
+            source=typed,
+            execution_count=count,
+            cell_id=getattr(info, "cell_id", None),
+            detailed=brief or header is not None,
+        )
+        options = header.options if header else None
+        recording = self._tracer.begin(subject)
+        self._cell = _Cell(source, options, brief, recording, source, set())
+
+    def _follow_time_magic(self, source: CellSource) -> None:
+        """`%%time` compiles its body under one fixed name."""
+        found = _TIME_MAGIC.search(source.text) if "%%time" in source.text else None
+        if found and (body := body_of(source, source.text[found.end() :])):
+            for filename in ("<timed exec>", "<timed eval>"):
+                self._tracer.sources.add(filename, body)
+
+    def _after_statements(self) -> None:
+        if (cell := self._own_cell()) and not self._is_nested():
+            with output.contained(KeyboardInterrupt):
+                self._tracer.end_statements(cell.recording)
+
+    def _after_cell(self, result: Any) -> None:
+        cell = self._own_cell()
+        if cell is None or self._is_nested():
+            return
+        self._cell = None
+        with output.contained(KeyboardInterrupt):
+            entry = self._tracer.end(cell.recording, _status(result))
+            if cell.options:
+                output.deliver(self._shell, self._tracer.resolve(entry), cell.options)
+            elif cell.brief and self.report_every_cell:
+                output.show_brief(self._tracer.resolve(entry))
+
+    def _own_cell(self) -> _Cell | None:
+        """The open cell, unless this is a forked child or another subshell's thread."""
+        cell = self._cell
+        ours = current.get() is self._tracer
+        return cell if cell and ours and cell.recording.thread == threading.get_ident() else None
+
+    def _is_nested(self) -> bool:
+        """Whether a cell is running already, as under `%%capture` or in another subshell."""
+        if self._cell and self._cell.recording.thread != threading.get_ident():
+            return True
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_code is not InteractiveShell.run_code.__code__:
+            frame = frame.f_back
+        return frame is not None
+
+
+def _execution_count() -> int | None:
+    """The shell's counter has moved on by now in some IPython releases and not in others."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not InteractiveShell.run_cell_async.__code__:
+        frame = frame.f_back
+    return frame.f_locals["result"].execution_count if frame else None
+
+
+def _status(result: Any) -> Status:
+    if result is None:  # A cell that awaits was cancelled.
+        return "interrupted"
+    before, during = result.error_before_exec, result.error_in_exec
+    return status_of(before if before is not None else during)

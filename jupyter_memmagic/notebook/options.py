@@ -1,0 +1,51 @@
+"""The options of `%%memtrace` and `%memtrace`."""
+
+import keyword
+import re
+from dataclasses import dataclass, replace
+
+_USAGE = "The options are --plot, --quiet and -o NAME."
+_WORD = re.compile(r"\s*(\S+)")
+_OPTION = re.compile(r"--?[A-Za-z]")
+
+
+class OptionError(ValueError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    plot: bool = False
+    quiet: bool = False
+    output: str | None = None
+
+
+def split_options(line: str) -> tuple[Options, str]:
+    """The leading options, and the rest of the line untouched. `--` ends the options.
+
+    argparse would need the statement split into words, which loses its quotes and spacing.
+    """
+    options = Options()
+    while (found := _WORD.match(line)) and (_OPTION.match(found[1]) or found[1] == "--"):
+        word, line = found[1], line[found.end() :]
+        if word == "--":
+            break
+        if word == "--plot":
+            options = replace(options, plot=True)
+        elif word == "--quiet":
+            options = replace(options, quiet=True)
+        elif word == "-o":
+            name = _WORD.match(line)
+            if not name or not name[1].isidentifier() or keyword.iskeyword(name[1]):
+                raise OptionError("-o needs a variable name, as in `-o result`.")
+            options, line = replace(options, output=name[1]), line[name.end() :]
+        else:
+            raise OptionError(f"memtrace has no option {word!r}. {_USAGE}")
+    return options, line.strip()
+
+
+def cell_options(line: str) -> Options:
+    options, rest = split_options(line)
+    if rest and not rest.startswith("#"):
+        raise OptionError(f"%%memtrace takes its code on the lines below, not {rest!r}. {_USAGE}")
+    return options

@@ -1,0 +1,1 @@
+"""One source of readings a module. Probes read; they never change what they measure."""

@@ -1,0 +1,73 @@
+"""Follows what child processes add, within a budget of processor time."""
+
+import os
+import time
+
+from jupyter_memmagic.probes.family import Family, weigh
+from jupyter_memmagic.records.units import MIB
+
+# Weighing walks every page, so it gets a share of one core and a reserve for bursts.
+_SHARE_OF_A_CORE = 0.005
+_RESERVE_S = 0.4
+# A cell waits for a weighing only when it is this quick.
+_AFFORDABLE_S = 0.15
+_WORTH_WEIGHING_BYTES = 8 * MIB
+
+
+class ChildrenProbe:
+    """Between weighings, a child's growth in resident size stands in for what it adds."""
+
+    def __init__(self, pid: int) -> None:
+        self.pids: frozenset[int] = frozenset()
+        self.exact = True
+        self._pid = pid
+        self._family = Family(pid)
+        self._weights: dict[int, int] = {}
+        self._sizes_then: dict[int, int] = {}
+        self._credit_s = _RESERVE_S
+        self._credited_at = time.monotonic()
+        self._cost_s = 0.0
+
+    def read(self, insist: bool = False) -> int:
+        sizes = self._list()
+        if sizes and self._should_weigh(sizes, insist):
+            sizes = self._weigh(sizes)
+        self._weights = {pid: self._weights[pid] for pid in sizes if pid in self._weights}
+        self._sizes_then = {pid: self._sizes_then.get(pid, size) for pid, size in sizes.items()}
+        self.pids = frozenset(sizes)
+        return sum(
+            max(0, self._weights.get(pid, 0) + size - self._sizes_then[pid])
+            for pid, size in sizes.items()
+        )
+
+    def _list(self) -> dict[int, int]:
+        sizes = self._family.members()
+        sizes.pop(os.getpid(), None)  # The recorder, where it could not leave the family.
+        return sizes
+
+    def _should_weigh(self, sizes: dict[int, int], insist: bool) -> bool:
+        now = time.monotonic()
+        earned = (now - self._credited_at) * _SHARE_OF_A_CORE
+        self._credit_s, self._credited_at = min(_RESERVE_S, self._credit_s + earned), now
+        if insist and self._cost_s < _AFFORDABLE_S:
+            return True
+        if sizes.keys() != self._weights.keys():
+            return self._credit_s > 0
+        moved = sum(abs(size - self._sizes_then[pid]) for pid, size in sizes.items())
+        # Copy-on-write changes no resident size, so spare credit buys a weighing anyway.
+        return self._credit_s >= _RESERVE_S / 2 and (
+            moved > _WORTH_WEIGHING_BYTES or self._credit_s >= _RESERVE_S
+        )
+
+    def _weigh(self, sizes: dict[int, int]) -> dict[int, int]:
+        started = time.thread_time()
+        weights = weigh(self._pid, list(sizes))
+        after = self._list()
+        self._cost_s = time.thread_time() - started
+        self._credit_s = max(self._credit_s - self._cost_s, -self._cost_s)
+        # A process that came or went meanwhile shifted every share, so the sum is void.
+        if after.keys() == sizes.keys():
+            self._weights = {pid: weights.by_pid.get(pid, 0) for pid in sizes}
+            self._sizes_then = {pid: max(size, after[pid]) for pid, size in sizes.items()}
+            self.exact = weights.exact
+        return after

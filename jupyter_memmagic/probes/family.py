@@ -1,0 +1,114 @@
+"""A process's descendants, and the memory that they add to it."""
+
+import contextlib
+import os
+import sys
+from typing import NamedTuple
+
+from jupyter_memmagic.probes.procfs import read_file, read_sizes
+
+
+class Weights(NamedTuple):
+    """What each descendant adds. Not `exact` where the system cannot tell shared pages."""
+
+    by_pid: dict[int, int]
+    exact: bool = True
+
+
+class Family:
+    """Lists descendants. Each process's parent is read once, so a busy machine costs little."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._parents: dict[str, int] = {}
+
+    def members(self) -> dict[int, int]:
+        """Each living descendant with its resident bytes, less mapped files where known."""
+        if sys.platform != "linux":
+            return _list_with_psutil(self._pid)
+        known = self._parents
+        self._parents = {
+            name: known[name] if name in known else _parent(name)
+            for name in os.listdir("/proc")
+            if name.isdigit()
+        }
+        found: dict[int, int] = {}
+        generation = {self._pid}
+        while generation:
+            born = {int(name): up for name, up in self._parents.items() if up in generation}
+            for child, parent in born.items():
+                pages = _statm(child)
+                if pages and not _borrows_memory(pages, _statm(parent)):
+                    found[child] = (pages[1] - pages[2]) * os.sysconf("SC_PAGE_SIZE")
+            generation = born.keys() - {self._pid}
+        return found
+
+
+def weigh(pid: int, descendants: list[int]) -> Weights:
+    """What the descendants add, each page counted once. Costs about 10 ms a GiB resident."""
+    parent = _rollup(pid) if sys.platform == "linux" else {}
+    if not parent:
+        return _weigh_with_psutil(descendants)
+    children = {child: rollup for child in descendants if (rollup := _rollup(child))}
+    # Proportional sizes give the children a share of the pages that the parent's resident
+    # size already counts, so that share comes off. Kind by kind, because the parent also
+    # shares library files with strangers.
+    shmem = read_sizes(f"/proc/{pid}/status").get("RssShmem", 0)
+    resident = {"Pss": parent["Rss"]}
+    if "Pss_Anon" in parent:  # Linux 5.3 and later.
+        anonymous = parent["Anonymous"]
+        files = parent["Rss"] - anonymous - shmem
+        resident = {"Pss_Anon": anonymous, "Pss_Shmem": shmem, "Pss_File": files}
+    added = sum(
+        max(0, sum(child[kind] for child in children.values()) - max(0, size - parent[kind]))
+        for kind, size in resident.items()
+    )
+    private = {child: r["Private_Clean"] + r["Private_Dirty"] for child, r in children.items()}
+    among_children = max(0, added - sum(private.values())) // max(1, len(private))
+    return Weights({child: size + among_children for child, size in private.items()})
+
+
+def _parent(pid: str) -> int:
+    after_name = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(after_name[1]) if after_name else 0
+
+
+def _statm(pid: int) -> list[int]:
+    pages = [int(count) for count in read_file(f"/proc/{pid}/statm").split()]
+    return pages if pages and pages[0] else []  # A zombie's counts are all zero.
+
+
+def _borrows_memory(child: list[int], parent: list[int]) -> bool:
+    """Between vfork and exec a child shows its parent's memory as its own.
+
+    A true fork starts with fewer file pages, since it does not copy their page tables.
+    """
+    return bool(parent) and child[0] == parent[0] and child[2] == parent[2] > 0
+
+
+def _rollup(pid: int) -> dict[str, int]:
+    return read_sizes(f"/proc/{pid}/smaps_rollup")
+
+
+def _list_with_psutil(pid: int) -> dict[int, int]:
+    import psutil
+
+    found = {}
+    for child in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            found[child.pid] = child.memory_info().rss
+    return {child: size for child, size in found.items() if size}
+
+
+def _weigh_with_psutil(descendants: list[int]) -> Weights:
+    import psutil
+
+    sizes = {}
+    for child in descendants:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(child)
+            try:
+                sizes[child] = process.memory_full_info().uss
+            except psutil.AccessDenied:
+                sizes[child] = process.memory_info().rss
+    return Weights(sizes, exact=False)

@@ -1,0 +1,42 @@
+"""What a framework probe reports."""
+
+import sys
+from typing import Any, NamedTuple, Protocol
+
+
+class FrameworkDevice(NamedTuple):
+    """A device as a framework knows it. `kind` is `cuda`, `rocm`, `xpu` or `mps`."""
+
+    kind: str
+    ordinal: int
+    uuid: str | None = None
+    name: str | None = None
+    total: int | None = None
+
+
+class AllocatorReading(NamedTuple):
+    device: FrameworkDevice
+    in_use: int
+    in_use_peak: int | None = None
+    reserved: int | None = None
+    reserved_peak: int | None = None
+
+
+class Framework(Protocol):
+    name: str
+
+    def read(self) -> list[AllocatorReading]:
+        """One reading for each device; none until the framework's runtime has started."""
+
+    def reset_peaks(self) -> None: ...
+
+
+def imported(name: str) -> Any:
+    """The module, if it has been imported to the end; else None."""
+    module = sys.modules.get(name)
+    if module is None:
+        return None
+    # Plain attribute access would make a lazily loaded module load.
+    spec = object.__getattribute__(module, "__dict__").get("__spec__")
+    lazy = type(module).__name__ == "_LazyModule"
+    return None if lazy or getattr(spec, "_initializing", False) else module

@@ -1,0 +1,26 @@
+"""CuPy's default pool. It keeps no peak, and answers only for this thread's current device."""
+
+from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+
+
+class CuPy:
+    name = "cupy"
+
+    def read(self) -> list[AllocatorReading]:
+        cupy = imported("cupy")
+        if cupy is None:
+            return []
+        # The pool calls the CUDA runtime, which would start it. This driver call does not:
+        # it fails while CUDA is down, and gives 0 on a thread that has not used the GPU.
+        try:
+            if not cupy.cuda.driver.ctxGetCurrent():
+                return []
+        except RuntimeError:
+            return []
+        pool = cupy.get_default_memory_pool()
+        kind = "rocm" if cupy.cuda.runtime.is_hip else "cuda"
+        device = FrameworkDevice(kind, cupy.cuda.runtime.getDevice())
+        return [AllocatorReading(device, pool.used_bytes(), reserved=pool.total_bytes())]
+
+    def reset_peaks(self) -> None:
+        """There is no peak to reset."""

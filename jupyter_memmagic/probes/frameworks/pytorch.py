@@ -1,0 +1,82 @@
+"""PyTorch's caching allocators: CUDA, ROCm, XPU and MPS."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+
+
+class PyTorch:
+    name = "torch"
+
+    def __init__(self) -> None:
+        self._devices: dict[str, list[FrameworkDevice]] = {}
+        self._metal = _MetalWatch()
+
+    def read(self) -> list[AllocatorReading]:
+        readings = []
+        for backend, device in self._started_devices():
+            # One call: memory_allocated() and its siblings each rebuild all the statistics.
+            stats = backend.memory_stats_as_nested_dict(device.ordinal)
+            if stats:
+                used, held = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
+                sizes = used["current"], used["peak"], held["current"], held["peak"]
+                readings.append(AllocatorReading(device, *sizes))
+        torch = imported("torch")
+        if torch and self._metal.started() and torch.backends.mps.is_available():
+            readings.append(
+                AllocatorReading(
+                    FrameworkDevice("mps", 0, name="Apple GPU"),
+                    in_use=torch.mps.current_allocated_memory(),
+                    reserved=torch.mps.driver_allocated_memory(),
+                )
+            )
+        return readings
+
+    def reset_peaks(self) -> None:
+        for backend, device in self._started_devices():
+            backend.reset_peak_memory_stats(device.ordinal)
+
+    def _started_devices(self) -> Iterator[tuple[Any, FrameworkDevice]]:
+        torch = imported("torch")
+        for kind in ("cuda", "xpu") if torch else ():
+            backend: Any = getattr(torch, kind, None)
+            # XPU has statistics from PyTorch 2.5 on.
+            if hasattr(backend, "memory_stats_as_nested_dict") and backend.is_initialized():
+                if kind not in self._devices:
+                    self._devices[kind] = list(_describe(torch, kind))
+                yield from ((backend, device) for device in self._devices[kind])
+
+
+def _describe(torch: Any, kind: str) -> Iterator[FrameworkDevice]:
+    """Safe once the backend has started: properties create no context on a device."""
+    backend = getattr(torch, kind)
+    if kind == "cuda" and torch.version.hip:
+        kind = "rocm"
+    for ordinal in range(backend.device_count()):
+        card = backend.get_device_properties(ordinal)
+        uuid = str(card.uuid) if hasattr(card, "uuid") else None
+        yield FrameworkDevice(kind, ordinal, uuid, card.name, card.total_memory)
+
+
+class _MetalWatch:
+    """torch.mps cannot say whether it has started, and reading it may start it.
+
+    Metal loads the GPU's driver bundle when a device is first opened, so we look for that.
+    """
+
+    def __init__(self) -> None:
+        self._images_seen = 0
+        self._started = False
+
+    def started(self) -> bool:
+        if sys.platform == "darwin" and not self._started:
+            dyld = ctypes.CDLL(None)
+            dyld._dyld_get_image_name.restype = ctypes.c_char_p
+            count = dyld._dyld_image_count()
+            names = (dyld._dyld_get_image_name(i) or b"" for i in range(self._images_seen, count))
+            self._started = any(b"AGXMetal" in name or b"MTLDriver" in name for name in names)
+            self._images_seen = count
+        return self._started

@@ -1,0 +1,52 @@
+"""TensorFlow's GPU allocator. It holds nearly the whole card, so only it knows the real use."""
+
+from typing import Any
+
+from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+
+
+class TensorFlow:
+    name = "tensorflow"
+
+    def __init__(self) -> None:
+        self._logical_names: dict[FrameworkDevice, list[str]] | None = None
+
+    def read(self) -> list[AllocatorReading]:
+        context = _started_context()
+        readings = []
+        for device, names in self._devices(context).items():
+            parts = [context.get_memory_info(name) for name in names]
+            # The peaks of a card's logical devices need not coincide.
+            peak = parts[0]["peak"] if len(parts) == 1 else None
+            readings.append(AllocatorReading(device, sum(p["current"] for p in parts), peak))
+        return readings
+
+    def reset_peaks(self) -> None:
+        context = _started_context()
+        for names in self._devices(context).values():
+            for name in names:
+                context.reset_memory_stats(name)
+
+    def _devices(self, context: Any) -> dict[FrameworkDevice, list[str]]:
+        if context is None:
+            return {}
+        if self._logical_names is None:
+            self._logical_names, logical = {}, 0
+            built_with_cuda = imported("tensorflow").test.is_built_with_cuda()
+            for physical in context.get_visible_devices("GPU"):
+                count = len(context.get_logical_device_configuration(physical) or [physical])
+                device = FrameworkDevice(
+                    "cuda" if built_with_cuda else "other",
+                    int(physical.name.rpartition(":")[2]),
+                    name=context.get_device_details(physical).get("device_name"),
+                )
+                self._logical_names[device] = [f"GPU:{logical + i}" for i in range(count)]
+                logical += count
+        return self._logical_names
+
+
+def _started_context() -> Any:
+    """Every public way to ask starts the runtime, after which its settings are frozen."""
+    module = imported("tensorflow") and imported("tensorflow.python.eager.context")
+    context = module.context_safe() if module else None
+    return context if context is not None and context._initialized else None

@@ -1,0 +1,128 @@
+"""One process's memory: from /proc on Linux, from psutil elsewhere."""
+
+import contextlib
+import ctypes
+import os
+import sys
+from typing import NamedTuple, Protocol
+
+from jupyter_memmagic.probes.procfs import size_field
+
+# A status file lists every supplementary group before the memory fields.
+_STATUS_BUFFER_BYTES = 65536
+
+
+class ProcessMemory(NamedTuple):
+    resident: int | None = None
+    resident_peak: int | None = None
+    committed: int | None = None
+    swap: int | None = None
+    address_space: int | None = None
+
+
+class ProcessProbe(Protocol):
+    def read(self) -> ProcessMemory: ...
+    def reset_peak(self) -> bool: ...
+    def close(self) -> None: ...
+
+
+def open_process(pid: int) -> ProcessProbe:
+    return ProcStatus(f"/proc/{pid}") if sys.platform == "linux" else PsutilProcess(pid)
+
+
+class ProcStatus:
+    """Reads `status` through a descriptor that stays open, and so survives pid reuse."""
+
+    def __init__(self, directory: str) -> None:
+        self._status = _KeptFile(f"{directory}/status", os.O_RDONLY)
+        self._clear_refs = _KeptFile(f"{directory}/clear_refs", os.O_WRONLY)
+        self._buffer = ctypes.create_string_buffer(_STATUS_BUFFER_BYTES)
+        # PyDLL keeps the GIL. Giving it up for each call would cost a sampling thread 5 ms
+        # a time, and the line it saw would no longer be the line it measured.
+        self._libc = ctypes.PyDLL(None)
+        self._libc.pread.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_long]
+
+    def read(self) -> ProcessMemory:
+        content = self._content()
+        if not content.startswith(b"Name:") and self._status.reopen_if_stolen():
+            content = self._content()
+        return ProcessMemory(
+            resident=size_field(content, b"\nVmRSS:"),
+            resident_peak=size_field(content, b"\nVmHWM:"),
+            committed=size_field(content, b"\nVmData:"),
+            swap=size_field(content, b"\nVmSwap:"),
+            address_space=size_field(content, b"\nVmSize:"),
+        )
+
+    def reset_peak(self) -> bool:
+        """Lower the high-water mark to the present size. This lowers `ru_maxrss` too."""
+        self._clear_refs.reopen_if_stolen()
+        return bool(self._libc.write(self._clear_refs.descriptor(), b"5", 1) == 1)
+
+    def close(self) -> None:
+        self._status.close()
+        self._clear_refs.close()
+
+    def _content(self) -> bytes:
+        count = self._libc.pread(self._status.descriptor(), self._buffer, _STATUS_BUFFER_BYTES, 0)
+        return ctypes.string_at(self._buffer, max(count, 0))
+
+
+class _KeptFile:
+    """A descriptor that user code may close, and whose number it may then reuse."""
+
+    def __init__(self, path: str, flags: int) -> None:
+        self._path, self._flags = path, flags
+        self._descriptor = -1
+        self._identity = (0, 0)
+
+    def descriptor(self) -> int:
+        if self._descriptor < 0:
+            with contextlib.suppress(OSError):
+                self._descriptor = os.open(self._path, self._flags)
+                self._identity = self._identify()
+        return self._descriptor
+
+    def reopen_if_stolen(self) -> bool:
+        stolen = self._descriptor >= 0 and self._identify() != self._identity
+        if stolen:
+            self._descriptor = -1
+        return stolen
+
+    def close(self) -> None:
+        if self._descriptor >= 0 and not self.reopen_if_stolen():
+            os.close(self._descriptor)
+        self._descriptor = -1
+
+    def _identify(self) -> tuple[int, int]:
+        try:
+            status = os.fstat(self._descriptor)
+        except OSError:
+            return (-1, -1)
+        return (status.st_dev, status.st_ino)
+
+
+class PsutilProcess:
+    def __init__(self, pid: int) -> None:
+        import psutil
+
+        self._process = psutil.Process(pid)
+        self._error = psutil.Error
+
+    def read(self) -> ProcessMemory:
+        try:
+            info = self._process.memory_info()
+        except self._error:
+            return ProcessMemory()
+        # Only Windows has a peak and a commit charge; psutil 8 renames the peak.
+        return ProcessMemory(
+            resident=info.rss,
+            resident_peak=getattr(info, "peak_rss", None) or getattr(info, "peak_wset", None),
+            committed=info.vms if sys.platform == "win32" else None,
+        )
+
+    def reset_peak(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        """Nothing is held open."""

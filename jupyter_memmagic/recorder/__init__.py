@@ -1,0 +1,1 @@
+"""The sampling process, its client in the kernel, and the journal that it writes."""

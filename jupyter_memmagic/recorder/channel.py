@@ -1,0 +1,67 @@
+"""JSON messages over a socket. Sending never blocks, so neither side can stall the other."""
+
+import json
+import select
+import selectors
+import socket
+from typing import Any
+
+Message = dict[str, Any]
+
+_MAX_BACKLOG_BYTES = 2**20
+# User code may have restored SIGPIPE's default action, which would end the kernel.
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+# select() cannot watch a descriptor above 1023, and epoll would need one of its own.
+_Selector = selectors.PollSelector if hasattr(select, "poll") else selectors.SelectSelector
+
+
+class ChannelClosed(Exception):
+    """The other side is gone, or has stopped reading."""
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        self._connection = connection
+        self._selector = _Selector()
+        self._selector.register(connection, selectors.EVENT_READ)
+        self._unsent = b""
+        self._unparsed = b""
+        self.backlogged = False
+
+    def send(self, message: Message) -> None:
+        self._unsent += json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        self._flush()
+
+    def receive(self, timeout_s: float) -> list[Message]:
+        """Whatever has arrived, after waiting up to `timeout_s` for something."""
+        self._flush()
+        if not self._selector.select(min(timeout_s, 0.005) if self._unsent else timeout_s):
+            return []
+        try:
+            received = self._connection.recv(65536)
+        except BlockingIOError:
+            return []
+        except OSError as error:
+            raise ChannelClosed from error
+        if not received:
+            raise ChannelClosed
+        *lines, self._unparsed = (self._unparsed + received).split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def close(self) -> None:
+        try:
+            self._connection.close()
+        except OSError:  # User code closed the descriptor.
+            return
+
+    def _flush(self) -> None:
+        try:
+            while self._unsent:
+                self._unsent = self._unsent[self._connection.send(self._unsent, _NO_SIGPIPE) :]
+        except BlockingIOError:
+            if len(self._unsent) > _MAX_BACKLOG_BYTES:
+                self.backlogged = True
+                raise ChannelClosed from None
+        except OSError as error:
+            raise ChannelClosed from error

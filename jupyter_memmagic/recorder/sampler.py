@@ -1,0 +1,98 @@
+"""All that the recorder measures about one kernel."""
+
+import os
+import sys
+import time
+
+from jupyter_memmagic.probes.children import ChildrenProbe
+from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.process import ProcessMemory, open_process
+from jupyter_memmagic.probes.shm import read_shm
+from jupyter_memmagic.recorder.pollers import GpuSource, Poller, Sizes
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Limit
+
+_CHILDREN_INTERVAL_S = 0.05
+_GPU_INTERVAL_S = 0.05
+
+
+class Sampler:
+    def __init__(self, pid: int) -> None:
+        self.children = ChildrenProbe(pid)
+        self.gpus = GpuSource(pid, self.children)
+        self._pid = pid
+        self._process = open_process(pid)
+        self._limits = LimitProbe(pid)
+        self._memory = ProcessMemory()
+        self._children_poller = Poller(self._read_children, _CHILDREN_INTERVAL_S)
+        self._gpu_poller = Poller(self.gpus.read, _GPU_INTERVAL_S)
+        self._gpu_late = False
+
+    def sample(self) -> tuple[Sizes, int | None]:
+        """The present figures, and the kernel's high-water mark if that has just risen."""
+        earlier, memory = self._memory, self._process.read()
+        self._memory = memory
+        shm = read_shm()
+        sizes = {
+            figures.HOST: memory.resident,
+            figures.COMMITTED: memory.committed,
+            figures.SWAP: memory.swap,
+            figures.SHM: shm.used if shm else None,
+            **self._children_poller.latest(),
+            **self._gpu_poller.latest(),
+        }
+        before, now = earlier.resident_peak, memory.resident_peak
+        spike = now if before is not None and now is not None and now > before else None
+        return {figure: size for figure, size in sizes.items() if size is not None}, spike
+
+    def limit(self) -> Limit | None:
+        children = self._children_poller.latest().get(figures.CHILDREN, 0)
+        return self._limits.read(self._memory, children)
+
+    def set_busy(self, busy: bool) -> None:
+        for poller, wanted in (
+            (self._children_poller, busy),
+            (self._gpu_poller, busy and not self.gpus.absent),
+        ):
+            waking, poller.busy = wanted and not poller.busy, wanted
+            if waking:
+                poller.request(insist=False)
+
+    def refresh(self, patience_s: float, insist: bool, children: bool = True) -> None:
+        """Have the slow sources read again. Children first: their GPU memory counts too."""
+        if children:
+            self._children_poller.request(insist)
+            self._children_poller.wait(time.monotonic() + patience_s)
+        if not self.gpus.absent:
+            # A driver that has hung costs one wait, not one a statement.
+            if self._gpu_late and not self._gpu_poller.wait(deadline=0):
+                return
+            self._gpu_poller.request(insist)
+            answered = self._gpu_poller.wait(time.monotonic() + patience_s)
+            self._gpu_late = insist and not answered
+
+    def faults(self) -> list[str]:
+        faults = self.gpus.faults()
+        if self._gpu_late:
+            faults.append("GPU figures may be out of date: the NVIDIA driver is not answering.")
+        for subject, poller in (
+            ("Figures for child processes", self._children_poller),
+            ("GPU figures", self._gpu_poller),
+        ):
+            if poller.error:
+                faults.append(f"{subject} are missing: {poller.error}")
+        return faults
+
+    def kernel_is_alive(self) -> bool:
+        if self._memory.resident:
+            return True
+        if sys.platform != "linux" or os.path.exists("/proc/self/status"):
+            return False
+        try:
+            os.kill(self._pid, 0)
+        except OSError:
+            return False
+        return True
+
+    def _read_children(self, insist: bool) -> Sizes:
+        return {figures.CHILDREN: self.children.read(insist)}

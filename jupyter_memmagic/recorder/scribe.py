@@ -1,0 +1,70 @@
+"""Decides what goes into the journal, and how often."""
+
+import time
+from pathlib import Path
+
+from jupyter_memmagic.recorder.digest import Row
+from jupyter_memmagic.recorder.journal import Journal
+from jupyter_memmagic.recorder.pollers import Sizes
+from jupyter_memmagic.recorder.sampler import Sampler
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.units import MIB
+
+_ROW_INTERVAL_S = 0.095
+
+
+class Scribe:
+    """Gathers samples into about ten rows a second, each with the highs since the last."""
+
+    def __init__(self, path: Path, header: Row, sampler: Sampler) -> None:
+        self._journal = Journal(path, header)
+        self._sampler = sampler
+        self._states: dict[str, Row] = {}
+        self._written: Sizes = {}
+        self._unwritten: tuple[float, Sizes] | None = None
+        self._highs: Sizes = {}
+        self._written_at = 0.0
+
+    @property
+    def fault(self) -> str | None:
+        return self._journal.fault
+
+    def note(self, row: Row) -> None:
+        self._journal.write(row)
+
+    def sample(self, sizes: Sizes, spike: int | None, settled: bool) -> None:
+        """`settled` marks a cell's last sample, which the next may follow a second later."""
+        sizes = {f: size for f, size in sizes.items() if self._sampler.gpus.is_trusted(f)}
+        for figure, size in (sizes | ({figures.HOST: spike} if spike else {})).items():
+            self._highs[figure] = max(size, self._highs.get(figure, 0))
+        self._unwritten = (time.time(), sizes)
+        if time.monotonic() - self._written_at >= _ROW_INTERVAL_S or (
+            settled and any(abs(s - self._written.get(f, 0)) > MIB for f, s in sizes.items())
+        ):
+            self._write_sample()
+
+    def close(self, reason: str) -> None:
+        self._write_sample()
+        self._journal.write({"type": "exit", "t": round(time.time(), 3), "reason": reason})
+
+    def _write_sample(self) -> None:
+        if self._unwritten is None:
+            return
+        (time_s, sizes), self._unwritten = self._unwritten, None
+        self._written, self._written_at = sizes, time.monotonic()
+        row: Row = {"type": "sample", "t": round(time_s, 3), "bytes": dict(sizes)}
+        highs = {f: high for f, high in self._highs.items() if high > sizes.get(f, 0) + MIB}
+        self._highs = {}
+        if highs:
+            row["high"] = highs
+        if limit := self._sampler.limit():
+            row["bytes"][figures.LIMIT_USED] = limit.used_bytes
+            self._state("limit", {"bytes": limit.bytes, "source": limit.source, "name": limit.name})
+        self._state("gpus", {"devices": self._sampler.gpus.describe()})
+        self._state("faults", {"messages": self._sampler.faults()})
+        self._journal.write(row)
+
+    def _state(self, kind: str, content: Row) -> None:
+        if self._states.get(kind) != content:
+            self._states[kind] = content
+            self._journal.write({"type": kind, "t": round(time.time(), 3), **content})

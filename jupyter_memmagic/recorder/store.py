@@ -1,0 +1,55 @@
+"""Where journals live, and how long."""
+
+import contextlib
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+from jupyter_memmagic.records.units import MIB
+
+MAX_AGE_S = 14 * 24 * 3600
+MAX_TOTAL_BYTES = 64 * MIB
+# A running recorder writes every second, so a file this fresh is in use.
+_IN_USE_S = 60
+_NAME = re.compile(r"kernel-\d{8}T\d{6}-\d+-[0-9a-f]{8}\.jsonl(\.new)?")
+
+
+def journal_directory() -> Path:
+    if chosen := os.environ.get("JUPYTER_MEMMAGIC_DIR"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    if sys.platform == "win32":
+        base = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    elif sys.platform == "darwin":
+        base = "~/Library/Application Support"
+    else:
+        base = os.environ.get("XDG_STATE_HOME", "")
+        base = base if os.path.isabs(base) else "~/.local/state"
+    return Path(os.path.expanduser(base), "jupyter_memmagic")
+
+
+def new_journal_path() -> Path:
+    started = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
+    return journal_directory() / f"kernel-{started}-{os.getpid()}-{os.urandom(4).hex()}.jsonl"
+
+
+def list_journals(directory: Path) -> list[tuple[Path, os.stat_result]]:
+    """Our files only, the most recently written first."""
+    found = []
+    with contextlib.suppress(OSError):
+        for path in directory.iterdir():
+            if _NAME.fullmatch(path.name):
+                with contextlib.suppress(OSError):
+                    found.append((path, path.stat()))
+    return sorted(found, key=lambda entry: -entry[1].st_mtime)
+
+
+def prune(directory: Path) -> None:
+    total = 0
+    for path, status in list_journals(directory):
+        total += max(status.st_size, 4096)  # Even an empty file takes a block.
+        age = time.time() - status.st_mtime
+        if age > MAX_AGE_S or (total > MAX_TOTAL_BYTES and age > _IN_USE_S):
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -1,0 +1,1 @@
+"""Plain values that the other layers exchange. Standard library only."""

@@ -1,0 +1,118 @@
+"""What one cell, statement or block did to memory."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jupyter_memmagic.records.base import Record, load_views
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.usage import Usage
+
+Status = Literal["ok", "error", "interrupted"]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Limit(Record):
+    """The limit with the least room left. `used_bytes` is all that counts against it."""
+
+    bytes: int
+    used_bytes: int
+    source: str
+    name: str
+
+    @property
+    def free_bytes(self) -> int:
+        return max(0, self.bytes - self.used_bytes)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Allocator(Record):
+    """One framework's memory on one GPU. `reserved` is `in_use` plus the framework's cache."""
+
+    name: str
+    in_use: Usage
+    reserved: Usage = field(default_factory=Usage)
+    cached_bytes: int | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        reserved, in_use = self.reserved.after_bytes, self.in_use.after_bytes
+        cached = None if reserved is None or in_use is None else max(0, reserved - in_use)
+        object.__setattr__(self, "cached_bytes", cached)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Gpu(Record):
+    """One GPU: the whole `device`, this kernel with its children, and each allocator."""
+
+    index: int
+    uuid: str | None
+    name: str
+    total_bytes: int | None
+    device: Usage
+    process: Usage | None = None
+    allocators: list[Allocator] = field(default_factory=list)
+    shared_with_host: bool = False
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Line(Record):
+    """A top-level statement, or with `sampled` a line inside a loop or a function.
+
+    `gpu` is the figure that moved most: `gpu_source` (a framework, or `process`) on GPU
+    `gpu_index`. A sampled line ran under the statement on line `within`; `cell` is the
+    execution count of the cell that defined it, where that is another cell.
+    """
+
+    line: int
+    source: str
+    host: Usage
+    gpu: Usage | None = None
+    gpu_index: int | None = None
+    gpu_source: str | None = None
+    sampled: bool = False
+    within: int | None = None
+    function: str | None = None
+    cell: int | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Stage(Record):
+    """The stretch from the previous `mark` (or the start) up to the one with this name."""
+
+    name: str
+    at_s: float
+    host: Usage
+    committed: Usage
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Trace(Record):
+    """The record of one cell, statement or block.
+
+    `unknown` gives the reason for each figure that is None; `notices` names faults.
+    """
+
+    execution_count: int | None = None
+    cell_id: str | None = None
+    label: str | None = None
+    status: Status = "ok"
+    elapsed_s: float = 0.0
+    host: Usage = field(default_factory=Usage)
+    committed: Usage = field(default_factory=Usage)
+    swap: Usage = field(default_factory=Usage)
+    children: Usage = field(default_factory=Usage)
+    shm: Usage = field(default_factory=Usage)
+    shm_total_bytes: int | None = None
+    limit: Limit | None = None
+    gpus: list[Gpu] = field(default_factory=list)
+    workers: list[Record] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+    variables: list[Record] = field(default_factory=list)
+    findings: list[Record] = field(default_factory=list)
+    timeline: dict[str, Curve] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure of host and GPU memory over time."""
+        return load_views().as_figure(self)

@@ -1,0 +1,32 @@
+"""One memory figure over a stretch of time."""
+
+from dataclasses import dataclass, field
+
+from jupyter_memmagic.records.base import Record
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Usage(Record):
+    """Bytes before, after and at the peak. What is unknown is None, never zero."""
+
+    before_bytes: int | None = None
+    after_bytes: int | None = None
+    delta_bytes: int | None = field(init=False)
+    peak_bytes: int | None = None
+    rise_bytes: int | None = field(init=False)
+    peak_exact: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "delta_bytes", _difference(self.after_bytes, self.before_bytes))
+        object.__setattr__(self, "rise_bytes", _difference(self.peak_bytes, self.before_bytes))
+
+
+def movement(usage: Usage | None) -> int:
+    """How far a figure moved in either direction; for ranking, so unknown counts as still."""
+    if usage is None:
+        return 0
+    return max(usage.rise_bytes or 0, abs(usage.delta_bytes or 0))
+
+
+def _difference(later: int | None, earlier: int | None) -> int | None:
+    return None if later is None or earlier is None else later - earlier

@@ -1,0 +1,1 @@
+"""What happens inside the traced process while a cell, statement or block runs."""

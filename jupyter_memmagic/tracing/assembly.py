@@ -1,0 +1,94 @@
+"""Joins what the kernel measured with what the recorder sampled into a `Trace`."""
+
+import sys
+from typing import NamedTuple
+
+from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
+from jupyter_memmagic.recorder.channel import Message
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Limit, Status, Trace
+from jupyter_memmagic.tracing.evidence import Evidence
+from jupyter_memmagic.tracing.gpus import GpuTable
+from jupyter_memmagic.tracing.lines import build_lines
+from jupyter_memmagic.tracing.recording import MAX_STAGES, Recording
+from jupyter_memmagic.tracing.sources import Sources
+
+
+class Ending(NamedTuple):
+    status: Status
+    limit: Limit | None
+    shm_total: int | None
+    devices: dict[str, FrameworkDevice]
+    faults: list[str]
+
+
+def assemble(
+    recording: Recording,
+    ending: Ending,
+    summary: Message | None,
+    recorder_fault: str | None,
+    sources: Sources,
+) -> Trace:
+    evidence = Evidence(recording, summary)
+    table = GpuTable(evidence, summary["gpus"] if summary else [], ending.devices)
+    if summary is None:
+        recorder_fault = recorder_fault or "the recorder stopped"
+    else:
+        recorder_fault = None if summary["before"] is not None else "the recorder was restarted"
+    usages = {
+        figure: evidence.usage(figure)
+        for figure in (figures.HOST, figures.COMMITTED, figures.SWAP, figures.CHILDREN, figures.SHM)
+    }
+    unknown = {
+        figure: _reason(figure, recorder_fault)
+        for figure, usage in usages.items()
+        if usage.delta_bytes is None
+    }
+    if ending.limit is None:
+        unknown["limit"] = _reason(figures.HOST, None)
+    notices = [*ending.faults, *(summary["faults"] if summary else ())]
+    if figures.HOST in unknown:
+        # Child processes are read from the same place, so one notice covers both.
+        notices = [n for n in notices if not n.startswith("Figures for child")]
+        notices.append(f"Figures for RAM are missing: {unknown[figures.HOST]}.")
+    if recorder_fault:
+        notices.append(
+            f"Figures for child processes, /dev/shm and whole GPUs are missing: {recorder_fault}."
+        )
+    if summary and not summary["children_exact"] and usages[figures.CHILDREN].peak_bytes:
+        notices.append("Child processes are approximate: this system hides which pages they share.")
+    if recording.marks_dropped:
+        notices.append(f"Only the first {MAX_STAGES} marks of a trace are kept.")
+    subject, span = recording.subject, recording.span
+    return Trace(
+        execution_count=subject.execution_count,
+        cell_id=subject.cell_id,
+        label=subject.label,
+        status=ending.status,
+        elapsed_s=span.ended_at - span.started_at,
+        host=usages[figures.HOST],
+        committed=usages[figures.COMMITTED],
+        swap=usages[figures.SWAP],
+        children=usages[figures.CHILDREN],
+        shm=usages[figures.SHM],
+        shm_total_bytes=ending.shm_total,
+        limit=ending.limit,
+        gpus=table.gpus,
+        lines=build_lines(recording, evidence, table, sources),
+        stages=recording.stages,
+        timeline={
+            name: curve
+            for figure in evidence.figures()
+            if (name := table.timeline_name(figure)) and (curve := evidence.curve(figure))
+        },
+        unknown=unknown | table.unknown,
+        notices=notices,
+    )
+
+
+def _reason(figure: str, recorder_fault: str | None) -> str:
+    if recorder_fault and figure in (figures.CHILDREN, figures.SHM):
+        return recorder_fault
+    if sys.platform == "linux" and figure in (figures.HOST, figures.CHILDREN):
+        return "/proc cannot be read"
+    return "this system does not report it"

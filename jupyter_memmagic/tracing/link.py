@@ -1,0 +1,119 @@
+"""What a tracer tells its recorder, and asks of it."""
+
+import os
+import socket
+import time
+
+from jupyter_memmagic.recorder.channel import Message
+from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
+from jupyter_memmagic.recorder.store import new_journal_path
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Status
+from jupyter_memmagic.tracing.recording import Recording, Subject
+
+_MAX_SOURCE_CHARACTERS = 20_000
+_TEND_INTERVAL_S = 0.5
+
+
+class RecorderLink:
+    """Only the outermost trace, usually the cell, goes into the journal."""
+
+    def __init__(self, kernel_id: str | None) -> None:
+        self.journal_path = new_journal_path()
+        header = _row(
+            "header",
+            pid=os.getpid(),
+            host=socket.gethostname(),
+            kernel_id=kernel_id,
+            notebook=os.environ.get("JPY_SESSION_NAME"),
+            directory=_working_directory(),
+        )
+        hello = {"type": "hello", "journal": str(self.journal_path), "header": header}
+        self._client = RecorderClient(hello)
+        self._journalled: int | None = None
+        self._has_gpus = False
+        self._told_journal_fault: str | None = None
+        self._tended_at = 0.0
+
+    @property
+    def fault(self) -> str | None:
+        return self._client.fault
+
+    def begin(self, number: int, subject: Subject, outermost: bool) -> dict[str, int]:
+        """Returns the GPU figures at the start of a detailed trace."""
+        message: Message = {"type": "begin", "id": number, "exact": subject.detailed}
+        if outermost:
+            self._journalled = number
+            message["row"] = _row(
+                "begin",
+                id=number,
+                execution_count=subject.execution_count,
+                cell_id=subject.cell_id,
+                label=subject.label,
+                source=subject.source[:_MAX_SOURCE_CHARACTERS],
+            )
+        # Earlier answers are taken in first, so that their memory is not counted in this trace.
+        self._client.tend()
+        if subject.detailed:
+            sizes = self._gpu_sizes(self._client.ask(message))
+        else:
+            self._client.tell(message)
+            sizes = {}
+        self._client.stand(f"begin {number}", message)
+        return sizes
+
+    def line(self, number: int, line: int) -> None:
+        if number == self._journalled:
+            message = {"type": "note", "row": _row("line", id=number, line=line)}
+            self._client.tell(message)
+            self._client.stand("line", message)
+
+    def gpu_sizes(self) -> dict[str, int]:
+        return self._gpu_sizes(self._client.ask({"type": "gpus"})) if self._has_gpus else {}
+
+    def end(self, recording: Recording, status: Status, on_summary: OnAnswer) -> None:
+        number = recording.number
+        message: Message = {"type": "end", "id": number, "exact": recording.subject.detailed}
+        if number == self._journalled:
+            host = recording.span.usage(figures.HOST)
+            message["row"] = _row("end", id=number, status=status, host=host.to_dict())
+            self._client.stand("line", None)
+        self._client.tell(message, on_summary)
+        self._client.stand(f"begin {number}", None)
+
+    def new_journal_fault(self, summary: Message) -> list[str]:
+        """No figure depends on the journal, so its fault is told once."""
+        fault, told = summary["journal_fault"], self._told_journal_fault
+        self._told_journal_fault = fault
+        return [fault] if fault and fault != told else []
+
+    def settle(self) -> None:
+        self._client.settle()
+
+    def tend(self) -> None:
+        if time.monotonic() - self._tended_at > _TEND_INTERVAL_S:
+            self._tended_at = time.monotonic()
+            self._client.tend()
+
+    def close(self, reason: str) -> None:
+        self._client.close(reason)
+
+    def abandon(self) -> None:
+        self._client.abandon()
+
+    def _gpu_sizes(self, answer: Message | None) -> dict[str, int]:
+        sizes = answer["sizes"] if answer else {}
+        on_gpus = {f: size for f, size in sizes.items() if figures.split_gpu_figure(f)}
+        self._has_gpus = bool(on_gpus)
+        return on_gpus
+
+
+def _row(kind: str, **content: object) -> Message:
+    return {"type": kind, "t": round(time.time(), 3), **content}
+
+
+def _working_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been deleted.
+        return None

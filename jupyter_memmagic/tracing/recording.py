@@ -1,0 +1,140 @@
+"""The measurements of one trace, while it is open."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.curve import Thinner
+from jupyter_memmagic.records.trace import Stage, Status
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.tracing.attribution import Attribution, Place, Share, Stack, Tick
+from jupyter_memmagic.tracing.companion import Beat
+from jupyter_memmagic.tracing.span import Reading, Span
+
+MAX_STAGES = 500
+_MAX_SPIKES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What is traced. `detailed` means by line and with resets; otherwise it is quiet."""
+
+    source: str = ""
+    label: str | None = None
+    execution_count: int | None = None
+    cell_id: str | None = None
+    detailed: bool = True
+    reset_peaks: bool = True
+
+
+@dataclass(slots=True)
+class Statement:
+    """A top-level statement; with no `line`, a whole block that has no statement marks."""
+
+    line: int | None
+    source: str
+    span: Span
+    # The recorder's GPU figures at the start and at the end.
+    gpus_before: dict[str, int]
+    gpus_after: dict[str, int] = field(default_factory=dict)
+    attributions: dict[str, Attribution] = field(default_factory=dict)
+    shares: dict[str, dict[Place, Share]] = field(default_factory=dict)
+
+
+class Recording:
+    def __init__(self, number: int, subject: Subject, time_s: float, reading: Reading) -> None:
+        self.number, self.subject = number, subject
+        self.thread = threading.get_ident()
+        self.span = Span(time_s, reading)
+        self.statements: list[Statement] = []
+        self.running: Statement | None = None
+        self.stages: list[Stage] = []
+        self.marks_dropped = 0
+        self.curves: dict[str, Thinner] = defaultdict(Thinner)
+        # Peaks that a high-water mark revealed: the figure, between which times, how high.
+        self.spikes: list[tuple[str, float, float, int]] = []
+        self._stage = Span(time_s, reading)
+        for figure, level in reading.items():
+            self.curves[figure].add(time_s, level.size)
+
+    def observe(
+        self, time_s: float, reading: Reading, stack: Stack = (), beat: Beat | None = None
+    ) -> bool:
+        """Take a reading. Returns whether a figure rose by enough to ask which line did it."""
+        since = self.span.ended_at
+        earlier = {figure: gauge.last for figure, gauge in self.span.gauges.items()}
+        highs = self.span.observe(time_s, reading)
+        self._stage.observe(time_s, reading)
+        for figure, high in highs.items():
+            size = reading[figure].size
+            if figure not in earlier:
+                self.curves[figure].add(since, 0)
+            self.curves[figure].add(time_s, size)
+            if high > max(size, earlier.get(figure, 0)) + MIB:
+                self._add_spike(figure, since, time_s, high)
+        if self.running is None:
+            return False
+        highs = self.running.span.observe(time_s, reading)
+        followed = [figure for figure in highs if is_line_figure(figure)]
+        for figure in followed if beat or self.running.attributions else ():
+            if figure not in self.running.attributions:
+                self.running.attributions[figure] = Attribution(earlier.get(figure, 0))
+            tick = Tick(stack, reading[figure].size, highs[figure], *(beat or ()))
+            self.running.attributions[figure].add(tick)
+        return any(highs[figure] - earlier.get(figure, 0) > MIB / 2 for figure in followed)
+
+    def rebase(self, reading: Reading) -> None:
+        self.span.rebase(reading)
+        self._stage.rebase(reading)
+        if self.running:
+            self.running.span.rebase(reading)
+
+    def begin_statement(
+        self, line: int | None, source: str, reading: Reading, gpus: dict[str, int]
+    ) -> None:
+        self.end_statement(gpus)
+        self.running = Statement(line, source, Span(self.span.ended_at, reading), gpus)
+
+    def end_statement(self, gpus: dict[str, int]) -> None:
+        statement, self.running = self.running, None
+        if statement:
+            statement.gpus_after = gpus
+            statement.shares = {f: a.shares() for f, a in statement.attributions.items()}
+            statement.attributions = {}
+            self.statements.append(statement)
+
+    def mark(self, name: str, reading: Reading) -> None:
+        if len(self.stages) >= MAX_STAGES:
+            self.marks_dropped += 1
+            return
+        at_s = self.span.ended_at - self.span.started_at
+        host, committed = self._stage.usage(figures.HOST), self._stage.usage(figures.COMMITTED)
+        self.stages.append(Stage(name, at_s, host, committed))
+        self._stage = Span(self.span.ended_at, reading)
+
+    def _add_spike(self, figure: str, since: float, until: float, high: int) -> None:
+        self.spikes.append((figure, since, until, high))
+        if len(self.spikes) > 2 * _MAX_SPIKES:
+            # Neighbours merge, so that the spikes stay spread over the whole run.
+            self.spikes.sort()
+            pairs = zip(self.spikes[::2], self.spikes[1::2], strict=False)
+            merged = [self.spikes[-1]]
+            for first, second in pairs:
+                same = first[0] == second[0]
+                merged += [max(first, second, key=lambda s: s[3])] if same else [first, second]
+            self.spikes = merged
+
+
+def is_line_figure(figure: str) -> bool:
+    """Lines are measured in resident memory and in each allocator's bytes in use."""
+    on_gpu = figures.split_gpu_figure(figure)
+    return figure == figures.HOST or (on_gpu is not None and "." not in on_gpu[1])
+
+
+def status_of(error: BaseException | None) -> Status:
+    if error is None:
+        return "ok"
+    # By name, to spare plain scripts the import of asyncio.
+    cancelled = type(error).__name__ == "CancelledError"
+    return "interrupted" if cancelled or issubclass(type(error), KeyboardInterrupt) else "error"

@@ -1,0 +1,91 @@
+"""Which running code is the user's, and where the editor shows each of its lines."""
+
+import gc
+import linecache
+import sys
+from dataclasses import dataclass
+from types import CodeType, FrameType
+
+from jupyter_memmagic.tracing.attribution import Place, Stack
+
+_MAX_CELLS = 2000
+_MAX_DEPTH = 400
+_MAX_LINE_CHARACTERS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class CellSource:
+    """A cell as the user typed it. `numbers` maps compiled lines to the editor's, from 1."""
+
+    execution_count: int | None
+    text: str
+    numbers: tuple[int, ...] = ()
+    offset: int = 0
+
+    def editor_line(self, compiled_line: int) -> int:
+        if 0 < compiled_line <= len(self.numbers):
+            return self.numbers[compiled_line - 1]
+        return compiled_line + self.offset
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._cells: dict[str, CellSource | None] = {}
+        # Code with these globals is the notebook's, even from before the extension loaded.
+        self.namespace_id: int | None = None
+
+    def add(self, filename: str, cell: CellSource | None) -> None:
+        """With no `cell`, the lines come from the file."""
+        self._cells.pop(filename, None)
+        self._cells[filename] = cell
+        if len(self._cells) > _MAX_CELLS:
+            del self._cells[next(iter(self._cells))]
+
+    def add_file(self, filename: str) -> None:
+        if filename not in self._cells:
+            self.add(filename, None)
+
+    def cell(self, filename: str) -> CellSource | None:
+        return self._cells.get(filename)
+
+    def locate(self, filename: str, compiled_line: int) -> tuple[int, str]:
+        """The editor's number for a line, and its text."""
+        cell = self._cells.get(filename)
+        if cell is None:
+            number, text = compiled_line, linecache.getline(filename, compiled_line)
+        else:
+            number = cell.editor_line(compiled_line)
+            text = "".join(cell.text.split("\n", number)[number - 1 : number])
+        return number, text.strip()[:_MAX_LINE_CHARACTERS]
+
+    def stack(self, thread: int) -> Stack:
+        """The user's lines that a thread is in, outermost first."""
+        places = []
+        frame = _current_frame(thread)
+        for _ in range(_MAX_DEPTH):
+            if frame is None:
+                break
+            code = frame.f_code
+            if code.co_filename in self._cells or (
+                id(frame.f_globals) == self.namespace_id and code.co_filename in linecache.cache
+            ):
+                places.append(Place(code.co_filename, frame.f_lineno or 0, code.co_name))
+            frame = frame.f_back
+        return tuple(place for place in reversed(places) if place.line)
+
+
+def first_line(code: CodeType) -> int:
+    """Where the one statement compiled into `code` begins."""
+    return min((line for _, _, line in code.co_lines() if line), default=code.co_firstlineno)
+
+
+def _current_frame(thread: int) -> FrameType | None:
+    # Before Python 3.11.9 a collection inside this call can deadlock (CPython gh-106883).
+    collecting = sys.version_info < (3, 11, 9) and gc.isenabled()
+    if collecting:
+        gc.disable()
+    try:
+        return sys._current_frames().get(thread)
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,0 +1,201 @@
+"""Opens and closes traces. One tracer serves the whole process, as the peak counters do."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from jupyter_memmagic.probes.shm import read_shm
+from jupyter_memmagic.recorder.channel import Message
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Status, Trace
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.tracing.assembly import Ending, assemble
+from jupyter_memmagic.tracing.companion import Beat, Companion
+from jupyter_memmagic.tracing.link import RecorderLink
+from jupyter_memmagic.tracing.meter import Meter
+from jupyter_memmagic.tracing.recording import Recording, Subject
+from jupyter_memmagic.tracing.sources import Sources
+from jupyter_memmagic.tracing.span import Reading
+
+HISTORY_SIZE = 1000
+
+
+@dataclass(slots=True)
+class Entry:
+    """A closed trace. A quiet one is put together when the recorder's figures come."""
+
+    draft: tuple[Recording, Ending] | None
+    trace: Trace | None = None
+
+
+class Tracer:
+    def __init__(self, kernel_id: str | None = None) -> None:
+        self.reset_peaks = True
+        self.sources = Sources()
+        self._meter = Meter()
+        self._link = RecorderLink(kernel_id)
+        self._lock = threading.RLock()
+        self._open: list[Recording] = []
+        self._entries: deque[Entry] = deque(maxlen=HISTORY_SIZE)
+        self._count = 0
+        self._children_bytes = 0
+        self._sampling_fault: str | None = None
+        # Started now, so that its stack is not counted in the first trace.
+        self._companion = Companion(self._on_beat)
+
+    def begin(self, subject: Subject) -> Recording:
+        with self._lock:
+            self._count += 1
+            number = self._count
+        gpus = self._link.begin(number, subject, outermost=not self._open)
+        with self._lock:
+            if not self._open:
+                self._meter.forgive()
+                self._sampling_fault = None
+            reading = self._observe()
+            if subject.detailed and self._may_reset(subject):
+                reading = self._reset(reading, allocators=not self._is_sampling())
+            recording = Recording(number, subject, time.monotonic(), reading)
+            if subject.detailed:
+                recording.begin_statement(None, "", reading, gpus)
+            self._open.append(recording)
+            self._companion.pace(running=True, sampling=self._is_sampling())
+        return recording
+
+    def statement(self, recording: Recording, line: int, source: str) -> None:
+        """The next top-level statement is about to run."""
+        if recording.running and recording.running.line == line:
+            return
+        self._link.line(recording.number, line)
+        if recording.subject.detailed:
+            gpus = self._link.gpu_sizes()
+            with self._lock:
+                reading = self._observe()
+                if self._may_reset():
+                    reading = self._reset(reading)
+                recording.begin_statement(line, source, reading, gpus)
+
+    def end_statements(self, recording: Recording) -> None:
+        """What follows, such as the drawing of figures, belongs to the cell but to no line."""
+        if recording.running:
+            gpus = self._link.gpu_sizes()
+            with self._lock:
+                self._observe()
+                recording.end_statement(gpus)
+
+    def mark(self, name: str) -> None:
+        with self._lock:
+            if self._open:
+                reading = self._observe()
+                if self._may_reset():
+                    reading = self._reset(reading)
+                for recording in self._open:
+                    recording.mark(name, reading)
+
+    def end(self, recording: Recording, status: Status) -> Entry:
+        """Close a trace. Only a detailed one waits for the recorder."""
+        try:
+            self.end_statements(recording)
+        finally:
+            with self._lock:
+                self._observe()
+                self._open.remove(recording)
+                self._companion.pace(running=bool(self._open), sampling=self._is_sampling())
+        shm = read_shm()
+        ending = Ending(
+            status=status,
+            limit=self._meter.limit(self._children_bytes),
+            shm_total=shm.total if shm else None,
+            devices=dict(self._meter.devices),
+            faults=[*self._meter.faults.values(), *filter(None, [self._sampling_fault])],
+        )
+        entry = Entry((recording, ending))
+        self._entries.append(entry)
+        self._link.end(recording, status, lambda summary: self._complete(entry, summary))
+        return entry
+
+    def resolve(self, entry: Entry) -> Trace:
+        if entry.trace is None:
+            self._link.settle()
+        return entry.trace or self._complete(entry, None)
+
+    def outermost(self) -> Subject | None:
+        return next((recording.subject for recording in self._open), None)
+
+    def history(self) -> list[Trace]:
+        return [self.resolve(entry) for entry in list(self._entries)]
+
+    def last(self) -> Trace | None:
+        return self.resolve(self._entries[-1]) if self._entries else None
+
+    def keep(self, count: int) -> None:
+        self._entries = deque(self._entries, maxlen=count)
+
+    def close(self, reason: str) -> None:
+        self._companion.stop()
+        self._link.close(reason)
+        with self._lock:
+            self._open.clear()
+            self._meter.close()
+
+    def abandon(self) -> None:
+        """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
+        self._link.abandon()
+        self._meter.close()
+
+    def _complete(self, entry: Entry, summary: Message | None) -> Trace:
+        if entry.trace is None and entry.draft:
+            recording, ending = entry.draft
+            if summary:
+                self._children_bytes = summary["after"].get(figures.CHILDREN, 0)
+                if recording.subject.detailed:
+                    ending = ending._replace(limit=self._meter.limit(self._children_bytes))
+                    ending.faults.extend(self._link.new_journal_fault(summary))
+            entry.trace = assemble(recording, ending, summary, self._link.fault, self.sources)
+            entry.draft = None
+        assert entry.trace is not None
+        return entry.trace
+
+    def _is_sampling(self) -> bool:
+        return any(recording.subject.detailed for recording in self._open)
+
+    def _may_reset(self, *opening: Subject) -> bool:
+        subjects = [*opening, *(recording.subject for recording in self._open)]
+        wanted = any(subject.detailed for subject in subjects)
+        return wanted and self.reset_peaks and all(subject.reset_peaks for subject in subjects)
+
+    def _observe(self) -> Reading:
+        now, reading = time.monotonic(), self._meter.read()
+        for recording in self._open:
+            recording.observe(now, reading)
+        return reading
+
+    def _reset(self, reading: Reading, allocators: bool = False) -> Reading:
+        """Reset peak counters that every open trace has just read."""
+        reset = self._meter.reset_host_peak()
+        if allocators:
+            self._meter.reset_allocator_peaks()
+            reset |= {f: v for f, v in self._meter.read().items() if figures.split_gpu_figure(f)}
+        for recording in self._open:
+            recording.rebase(reset)
+        return reading | reset
+
+    def _on_beat(self, beat: Beat) -> bool:
+        try:
+            with self._lock:
+                moved = self._is_sampling() and self._sample_lines(beat)
+            self._link.tend()
+        except Exception as error:
+            self._sampling_fault = f"Lines inside loops and functions are missing ({error!r})."
+            return False
+        return moved
+
+    def _sample_lines(self, beat: Beat) -> bool:
+        stacks = [self.sources.stack(recording.thread) for recording in self._open]
+        now, reading = time.monotonic(), self._meter.read()
+        moved = [r.observe(now, reading, s, beat) for r, s in zip(self._open, stacks, strict=True)]
+        host = reading.get(figures.HOST)
+        if host and (host.mark or 0) > host.size + MIB and self._may_reset():
+            self._reset(reading)
+        return any(moved)

@@ -1,0 +1,29 @@
+"""Records in; text, HTML, SVG or a matplotlib figure out."""
+
+from typing import Any
+
+from jupyter_memmagic.records.base import Record
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.views import html, text
+from jupyter_memmagic.views.parts import describe
+from jupyter_memmagic.views.report import brief_report
+
+
+def as_text(record: Record) -> str:
+    return text.render(describe(record))
+
+
+def as_html(record: Record) -> str:
+    return html.render(describe(record))
+
+
+def as_brief(trace: Trace) -> tuple[str, str]:
+    """Text and HTML for the one line under every cell."""
+    page = brief_report(trace)
+    return text.render(page), html.render(page)
+
+
+def as_figure(trace: Trace) -> Any:
+    from jupyter_memmagic.views.figure import draw  # Costs the kernel 56 MiB, so only if asked.
+
+    return draw(trace)

@@ -1,0 +1,74 @@
+"""What is behind a report's fold: absolute figures, more lines, and why any is unknown."""
+
+import re
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.trace import Limit, Trace
+from jupyter_memmagic.records.units import format_size
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.lines import line_table, notable_lines
+from jupyter_memmagic.views.page import Block, Prose, Table, Text
+
+_LINES_SHOWN = 16
+_FIGURES_SHOWN = 20
+_NAMES = {
+    "host": "RAM (resident)",
+    "committed": "Committed",
+    "swap": "Swap",
+    "children": "Children",
+    "shm": "/dev/shm",
+    "limit": "The limit",
+    "device": "whole device",
+    "process": "this kernel",
+}
+
+
+def details(trace: Trace) -> list[Block]:
+    known = [(name, usage) for name, usage in _figures(trace) if usage.peak_bytes]
+    blocks: list[Block] = [usage_table(known[:_FIGURES_SHOWN])] if known else []
+    lines = notable_lines(trace.lines, _LINES_SHOWN, share=0)
+    if len(lines) > len(notable_lines(trace.lines, 6)):
+        blocks.append(line_table(lines))
+    if trace.limit:
+        blocks.append(Prose(limit_sentence(trace.limit), "faint"))
+    subjects_by_reason: dict[str, list[str]] = {}
+    for figure, reason in trace.unknown.items():
+        subjects_by_reason.setdefault(reason, []).append(_name(figure, trace))
+    for reason, subjects in subjects_by_reason.items():
+        blocks.append(Prose(f"Unknown: {'; '.join(subjects)} ({reason}).", "faint"))
+    return blocks
+
+
+def usage_table(figures: list[tuple[str, Usage]]) -> Table:
+    rows = [[Text(title, "faint") for title in ("", "before", "after", "peak")]]
+    for name, usage in figures:
+        sizes = map(wording.size, (usage.before_bytes, usage.after_bytes, usage.peak_bytes))
+        kind = "" if usage.peak_bytes is None else "exact" if usage.peak_exact else "sampled"
+        rows.append([Text(name), *map(Text, sizes), Text(kind, "faint")])
+    return Table(rows, right=(1, 2, 3))
+
+
+def limit_sentence(limit: Limit) -> str:
+    return (
+        f"Limit: {format_size(limit.bytes)} ({limit.name}), of which "
+        f"{format_size(limit.used_bytes)} is taken and {format_size(limit.free_bytes)} is free."
+    )
+
+
+def _figures(trace: Trace) -> Iterator[tuple[str, Usage]]:
+    for figure in ("host", "committed", "swap", "children", "shm"):
+        yield _NAMES[figure], getattr(trace, figure)
+    for gpu in sorted(trace.gpus, key=lambda gpu: not wording.is_in_use(gpu)):
+        yield f"GPU {gpu.index} whole device", gpu.device
+        if gpu.process:
+            yield f"GPU {gpu.index} this kernel", gpu.process
+        for allocator in gpu.allocators:
+            yield f"GPU {gpu.index} {allocator.name} tensors", allocator.in_use
+            yield f"GPU {gpu.index} {allocator.name} with cache", allocator.reserved
+
+
+def _name(figure: str, trace: Trace) -> str:
+    if found := re.fullmatch(r"gpus\[(\d+)]\.(\w+)", figure):
+        return f"GPU {trace.gpus[int(found[1])].index}, {_NAMES[found[2]]}"
+    return _NAMES.get(figure, figure)

@@ -1,0 +1,73 @@
+"""A page as HTML that survives an untrusted notebook's sanitiser and suits any theme.
+
+That rules out scripts, `<style>`, inline `<svg>` and theme variables. Text inherits its
+colour, and faint text is the same colour thinned.
+"""
+
+from base64 import b64encode
+from html import escape
+
+from jupyter_memmagic.views.page import (
+    Block,
+    Picture,
+    Prose,
+    Row,
+    Table,
+    Tone,
+    aligned,
+    printable,
+)
+
+_TONES: dict[Tone, str] = {
+    "plain": "",
+    "strong": "font-weight:bold",
+    "faint": "opacity:0.7",
+    "warning": "color:#c76a00;font-weight:bold",
+}
+_MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:13px;line-height:20px"
+_FRAME = "border-left:3px solid #4a90d9;padding:2px 0 2px 12px;margin:4px 0;overflow-x:auto"
+
+
+def render(blocks: list[Block]) -> str:
+    # The classes stop MathJax from reading a user's dollar signs as formulas.
+    opening = f'<div class="memmagic tex2jax_ignore mathjax_ignore" style="{_FRAME}">'
+    return opening + "".join(map(_block, blocks)) + "</div>"
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Table):
+        lines = "\n".join(map(_row, aligned(block)))
+        return f'<div style="{_MONOSPACE};white-space:pre;margin:3px 0">{lines}</div>'
+    if isinstance(block, Prose):
+        return _prose(block)
+    if isinstance(block, Picture):
+        source = "data:image/svg+xml;base64," + b64encode(block.svg.encode()).decode()
+        style = "display:block;max-width:100%;margin:4px 0;background-color:transparent"
+        return f'<img src="{source}" alt="{_escape(block.description)}" style="{style}">'
+    summary = _row(aligned(Table([block.summary]))[0])
+    return (
+        f'<details><summary style="{_MONOSPACE};white-space:pre;cursor:pointer;'
+        f'display:list-item">{summary}</summary>{"".join(map(_block, block.blocks))}</details>'
+    )
+
+
+def _prose(prose: Prose) -> str:
+    pieces = _escape(prose.content).split("`")
+    if len(pieces) % 2 == 0:
+        pieces = ["`".join(pieces)]
+    content = "".join(f"<code>{p}</code>" if i % 2 else p for i, p in enumerate(pieces))
+    style = f"font-size:13px;line-height:20px;max-width:760px;margin:3px 0;{_TONES[prose.tone]}"
+    return f'<div style="{style}">{content}</div>'
+
+
+def _row(row: Row) -> str:
+    return "".join(
+        f'<span style="{_TONES[text.tone]}">{_escape(text.content)}</span>'
+        if _TONES[text.tone]
+        else _escape(text.content)
+        for text in row
+    )
+
+
+def _escape(content: str) -> str:
+    return escape(printable(content))

@@ -1,0 +1,82 @@
+"""One layout for both text and HTML, so that the two always say the same."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Tone = Literal["plain", "strong", "faint", "warning"]
+
+# Control characters could drive a terminal or break XML, and lone surrogates break JSON.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Text(NamedTuple):
+    content: str
+    tone: Tone = "plain"
+
+
+Row = list[Text]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Rows in aligned columns. Columns in `right` are flush right; empty ones vanish."""
+
+    rows: list[Row]
+    right: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    """A paragraph that may wrap. Text between backquotes is code."""
+
+    content: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Left out of text."""
+
+    svg: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """Text shows only the summary, and only if the fold is `essential`."""
+
+    summary: Row
+    blocks: list["Block"]
+    essential: bool = False
+
+
+Block = Table | Prose | Picture | Fold
+
+
+def printable(content: str) -> str:
+    return _UNPRINTABLE.sub(" ", content)
+
+
+def shorten(content: str, width: int) -> str:
+    return content if len(content) <= width else content[: width - 1] + "…"
+
+
+def aligned(table: Table) -> list[Row]:
+    """The rows with padding and gaps put in as plain text."""
+    count = max(map(len, table.rows), default=0)
+    rows = [[*row, *[Text("")] * (count - len(row))] for row in table.rows]
+    widths = [max(len(row[column].content) for row in rows) for column in range(count)]
+    lines = []
+    for row in rows:
+        line, gap = [], 0
+        for column, cell in enumerate(row):
+            spare = widths[column] - len(cell.content)
+            if cell.content:
+                gap += spare if column in table.right else 0
+                line += [Text(" " * gap), Text(printable(cell.content), cell.tone)]
+                gap = 3 + (0 if column in table.right else spare)
+            elif widths[column]:
+                gap += widths[column] + 3
+        lines.append(line)
+    return lines

@@ -1,0 +1,35 @@
+"""Which page shows which record."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jupyter_memmagic.records.base import Record
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.details import limit_sentence, usage_table
+from jupyter_memmagic.views.lines import line_table, stage_table
+from jupyter_memmagic.views.page import Block, Prose, Table
+from jupyter_memmagic.views.report import allocator_row, gpu_rows, report
+
+
+def _curve(curve: Curve) -> list[Block]:
+    highest = wording.size(max(curve.bytes, default=None))
+    return [Prose(f"{len(curve.bytes)} readings, the highest {highest}")]
+
+
+_PAGES: dict[type, Callable[[Any], list[Block]]] = {
+    Trace: report,
+    Usage: lambda usage: [usage_table([(wording.change(usage, still="no change"), usage)])],
+    Line: lambda line: [line_table([line])],
+    Stage: lambda stage: [stage_table([stage], 1)],
+    Gpu: lambda gpu: [Table(list(gpu_rows(gpu)), right=(1,))],
+    Allocator: lambda allocator: [Table([allocator_row(allocator)])],
+    Limit: lambda limit: [Prose(limit_sentence(limit))],
+    Curve: _curve,
+}
+
+
+def describe(record: Record) -> list[Block]:
+    return _PAGES[type(record)](record)

@@ -1,0 +1,51 @@
+"""Which of a trace's curves are worth drawing, under which names and colours."""
+
+from typing import NamedTuple
+
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.curve import Point
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.views import wording
+
+# Each has a contrast of at least 3:1 on both white and near-black.
+BLUE, ORANGE, GREEN, PURPLE, GREY = "#3b86d6", "#d9730d", "#2a9d68", "#a371d9", "#858b93"
+
+
+class Series(NamedTuple):
+    name: str
+    colour: str
+    points: list[Point]
+
+    @property
+    def swing(self) -> int:
+        return max(size for _, size in self.points) - min(size for _, size in self.points)
+
+
+def host_series(trace: Trace) -> list[Series]:
+    return _present(
+        trace,
+        (figures.HOST, "RAM", BLUE),
+        (figures.CHILDREN, "children", ORANGE),
+        (figures.SWAP, "swap", PURPLE),
+        (figures.COMMITTED, "committed", GREY),
+    )
+
+
+def gpu_series(trace: Trace) -> dict[str, list[Series]]:
+    """For each GPU in use, its curves from the narrowest figure to the widest."""
+    found = {}
+    for position, gpu in enumerate(trace.gpus):
+        parts = [(a.name, f"{a.name} tensors", GREEN) for a in gpu.allocators]
+        parts += [(figures.PROCESS, "this kernel", PURPLE), (figures.DEVICE, "whole device", GREY)]
+        named = [(figures.gpu_figure(str(position), p), name, hue) for p, name, hue in parts]
+        if wording.is_in_use(gpu) and (series := _present(trace, *named)):
+            found[f"GPU {gpu.index}"] = series
+    return found
+
+
+def _present(trace: Trace, *wanted: tuple[str, str, str]) -> list[Series]:
+    return [
+        Series(name, colour, trace.timeline[figure].points())
+        for figure, name, colour in wanted
+        if figure in trace.timeline
+    ]

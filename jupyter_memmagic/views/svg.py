@@ -1,0 +1,107 @@
+"""The small plot in a report: one strip for each figure that moved, on one time axis."""
+
+from collections.abc import Iterator
+from html import escape
+
+from jupyter_memmagic.records.curve import thin
+from jupyter_memmagic.records.trace import Stage, Trace
+from jupyter_memmagic.records.units import MIB, format_duration, format_size
+from jupyter_memmagic.views.page import Picture, printable, shorten
+from jupyter_memmagic.views.series import GREY, Series, gpu_series, host_series
+
+_WIDTH, _LEFT, _RIGHT = 620, 62, 612
+_LABEL_ROOM, _STRIP, _AXIS_ROOM = 18, 46, 16
+_CHARACTER_WIDTH = 6.2
+_MAX_STRIPS = 4
+_MAX_STAGES = 12
+_WORTH_DRAWING_BYTES = 4 * MIB
+
+
+def sparkline(trace: Trace) -> Picture | None:
+    """None where nothing moved: a flat line says no more than the words do."""
+    strips = _strips(trace)
+    if not strips or trace.elapsed_s <= 0:
+        return None
+    bottom = len(strips) * (_LABEL_ROOM + _STRIP)
+    shapes = [
+        shape
+        for row, series in enumerate(strips)
+        for shape in _strip(series, row * (_LABEL_ROOM + _STRIP), trace.elapsed_s, len(strips))
+    ]
+    shapes += _time_axis(trace.stages, trace.elapsed_s, bottom)
+    height = bottom + _AXIS_ROOM
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
+        f'viewBox="0 0 {_WIDTH} {height}" font-family="Helvetica,Arial,sans-serif" '
+        f'font-size="11" fill="{GREY}">{"".join(shapes)}</svg>'
+    )
+    peaks = (f"{s.name} peaks at {format_size(max(b for _, b in s.points))}" for s in strips)
+    return Picture(svg, f"Memory over {format_duration(trace.elapsed_s)}: {', '.join(peaks)}")
+
+
+def _strips(trace: Trace) -> list[Series]:
+    strips = [s for s in host_series(trace) if s.name != "committed" and _moves(s)]
+    for gpu, series in gpu_series(trace).items():
+        narrowest = next(filter(_moves, series), None)
+        if narrowest:
+            strips.append(narrowest._replace(name=f"{gpu} {narrowest.name}"))
+    return strips[:_MAX_STRIPS]
+
+
+def _moves(series: Series) -> bool:
+    return series.swing >= _WORTH_DRAWING_BYTES
+
+
+def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iterator[str]:
+    points = thin(series.points, capacity=200 // strip_count)
+    low, base = min(size for _, size in points), top + _LABEL_ROOM + _STRIP
+    peak_s, high = max(points, key=lambda point: point[1])
+
+    def y(size: int) -> float:
+        return base - 3 - (size - low) / (high - low) * (_STRIP - 5)
+
+    path = " ".join(f"{_x(t, elapsed_s):.0f},{y(size):.0f}" for t, size in points)
+    first, last = _x(points[0][0], elapsed_s), _x(points[-1][0], elapsed_s)
+    yield (
+        f'<polygon points="{first:.0f},{base} {path} {last:.0f},{base}" fill="{series.colour}" '
+        'opacity=".16"/>'
+        f'<polyline points="{path}" fill="none" stroke="{series.colour}" stroke-width="1.5" '
+        'stroke-linejoin="round"/>'
+        f'<path d="M{_LEFT} {base + 0.5}H{_RIGHT}" stroke="{GREY}" opacity=".5"/>'
+    )
+    if format_size(low) != format_size(high):
+        yield _text(_LEFT - 6, y(low) + 3, format_size(low), "end")
+    yield _text(_LEFT - 6, y(high) + 4, format_size(high), "end")
+    label, peak_x = f"{series.name} peak", _x(peak_s, elapsed_s)
+    half = len(label) * _CHARACTER_WIDTH / 2
+    yield f'<circle cx="{peak_x:.0f}" cy="{y(high):.0f}" r="3" fill="{series.colour}"/>'
+    label_x = min(max(peak_x, _LEFT + half), _WIDTH - half)
+    yield _text(label_x, y(high) - 7, label, "middle", series.colour)
+
+
+def _time_axis(stages: list[Stage], elapsed_s: float, bottom: int) -> Iterator[str]:
+    total = format_duration(elapsed_s)
+    yield _text(_LEFT, bottom + 13, "0", "start")
+    free_from, free_until = _LEFT + 12.0, _RIGHT - (len(total) + 1) * _CHARACTER_WIDTH
+    yield _text(_RIGHT, bottom + 13, total, "end")
+    for stage in stages[:: len(stages) // _MAX_STAGES + 1]:
+        x, name = _x(stage.at_s, elapsed_s), shorten(stage.name, 20)
+        yield (
+            f'<path d="M{x:.0f} {_LABEL_ROOM}V{bottom + 3}" stroke="{GREY}" '
+            'stroke-dasharray="2 3"/>'
+        )
+        width = len(name) * _CHARACTER_WIDTH
+        left = min(max(x - width / 2, free_from), free_until - width)
+        if left >= free_from and left - 50 <= x - width / 2 <= left + 50:
+            yield _text(left + width / 2, bottom + 13, name, "middle")
+            free_from = left + width + 6
+
+
+def _x(time_s: float, elapsed_s: float) -> float:
+    return _LEFT + time_s / elapsed_s * (_RIGHT - _LEFT)
+
+
+def _text(x: float, y: float, content: str, anchor: str, colour: str | None = None) -> str:
+    fill = f' fill="{colour}"' if colour else ""
+    place = f'x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
+    return f"<text {place}{fill}>{escape(printable(content))}</text>"

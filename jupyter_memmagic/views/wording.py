@@ -1,0 +1,55 @@
+"""How figures are put into words."""
+
+from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.units import MIB, format_change, format_share, format_size
+from jupyter_memmagic.records.usage import Usage, movement
+
+# Python and the kernel's own housekeeping move memory by less than this.
+NOISE_BYTES = MIB
+SAMPLED = "~"
+
+
+def moved(usage: Usage | None, at_least: int = NOISE_BYTES) -> bool:
+    return movement(usage) >= at_least
+
+
+def change(usage: Usage, still: str = "", sampled: bool = False) -> str:
+    if usage.delta_bytes is None:
+        return "unknown"
+    if abs(usage.delta_bytes) < NOISE_BYTES:
+        return still
+    return SAMPLED * sampled + format_change(usage.delta_bytes)
+
+
+def peak(usage: Usage, only_if_higher: bool = False) -> str:
+    """With `only_if_higher`, nothing where the peak is just what was kept."""
+    floor = max(0, usage.delta_bytes or 0) * 1.05 if only_if_higher else 0
+    if usage.rise_bytes is None or usage.rise_bytes < floor + NOISE_BYTES:
+        return ""
+    return "peak " + SAMPLED * (not usage.peak_exact) + format_change(usage.rise_bytes)
+
+
+def now(size: int | None, total: int | None = None) -> str:
+    if size is None:
+        return ""
+    return "now " + (format_share(size, total) if total else format_size(size))
+
+
+def against_limit(resident: int | None, limit: Limit | None) -> str:
+    if resident is None or limit is None:
+        return now(resident)
+    # Where others take much of the limit, our share alone would promise too much room.
+    crowded = limit.used_bytes - resident > limit.bytes / 10
+    room = f", {format_size(limit.free_bytes)} free" if crowded else ""
+    return f"{now(resident, limit.bytes)} ({limit.name}{room})"
+
+
+def size(size_bytes: int | None) -> str:
+    return "unknown" if size_bytes is None else format_size(size_bytes)
+
+
+def is_in_use(gpu: Gpu) -> bool:
+    """Whether this kernel uses the GPU, or may be the one that moved its memory."""
+    if gpu.allocators:
+        return True
+    return bool(gpu.process.peak_bytes) if gpu.process else moved(gpu.device, 16 * MIB)
