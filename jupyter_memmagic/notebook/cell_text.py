@@ -35,7 +35,8 @@ def leading_blank_lines(text: str) -> int:
 
 def align(execution_count: int | None, typed: str, compiled: str) -> CellSource:
     """IPython drops leading blank lines and joins `!` and `%` lines that end in a backslash."""
-    offset = leading_blank_lines(typed) - leading_blank_lines(compiled)
+    # Code that we compiled has a blank line for each line above it, the magic's included.
+    offset = 0 if compiled.startswith("\n") else leading_blank_lines(typed)
     if "get_ipython()" not in compiled or "\\\n" not in typed:
         return CellSource(execution_count, typed, offset=offset)
     typed_lines, numbers, position = typed.split("\n"), [], offset

@@ -62,8 +62,6 @@ class Digest:
         return iter(sorted(rows, key=lambda row: (row["type"] != "header", row["t"])))
 
     def _add_cell(self, row: Row) -> None:
-        if row["id"] in self.cells:
-            return
         self.cells[row["id"]] = {"begin": row}
         self._source_characters += len(row["source"])
         while len(self.cells) > _MAX_CELLS or (

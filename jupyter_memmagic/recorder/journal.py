@@ -30,6 +30,8 @@ class Journal:
         self._rewrite()
 
     def write(self, row: Row) -> None:
+        if row["type"] == "begin" and row["id"] in self._digest.cells:
+            return  # An earlier recorder wrote it.
         self._digest.add(row)
         if self._descriptor is None:
             if time.monotonic() - self._tried_at > _RETRY_AFTER_S:

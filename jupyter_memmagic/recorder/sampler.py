@@ -39,7 +39,7 @@ class Sampler:
             figures.SWAP: memory.swap,
             figures.SHM: shm.used if shm else None,
             **self._children_poller.latest(),
-            **self._gpu_poller.latest(),
+            **({} if self._gpu_is_stuck() else self._gpu_poller.latest()),
         }
         before, now = earlier.resident_peak, memory.resident_peak
         spike = now if before is not None and now is not None and now > before else None
@@ -65,7 +65,7 @@ class Sampler:
             self._children_poller.wait(time.monotonic() + patience_s)
         if not self.gpus.absent:
             # A driver that has hung costs one wait, not one a statement.
-            if self._gpu_late and not self._gpu_poller.wait(deadline=0):
+            if self._gpu_is_stuck():
                 return
             self._gpu_poller.request(insist)
             answered = self._gpu_poller.wait(time.monotonic() + patience_s)
@@ -73,8 +73,8 @@ class Sampler:
 
     def faults(self) -> list[str]:
         faults = self.gpus.faults()
-        if self._gpu_late:
-            faults.append("GPU figures may be out of date: the NVIDIA driver is not answering.")
+        if self._gpu_is_stuck():
+            faults.append("GPU figures are missing: the NVIDIA driver is not answering.")
         for subject, poller in (
             ("Figures for child processes", self._children_poller),
             ("GPU figures", self._gpu_poller),
@@ -93,6 +93,9 @@ class Sampler:
         except OSError:
             return False
         return True
+
+    def _gpu_is_stuck(self) -> bool:
+        return self._gpu_late and not self._gpu_poller.wait(deadline=0)
 
     def _read_children(self, insist: bool) -> Sizes:
         return {figures.CHILDREN: self.children.read(insist)}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.records.usage import Usage, movement
 
 Status = Literal["ok", "error", "interrupted"]
 
@@ -72,6 +72,10 @@ class Line(Record):
     within: int | None = None
     function: str | None = None
     cell: int | None = None
+
+
+def line_movement(line: Line) -> int:
+    return max(movement(line.host), movement(line.gpu))
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -1,8 +1,12 @@
 """One memory figure over a stretch of time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from jupyter_memmagic.records.base import Record
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -26,6 +30,12 @@ def movement(usage: Usage | None) -> int:
     if usage is None:
         return 0
     return max(usage.rise_bytes or 0, abs(usage.delta_bytes or 0))
+
+
+def largest(items: list[_Item], count: int, size: Callable[[_Item], int]) -> list[_Item]:
+    """The `count` largest, in their original order."""
+    ranked = sorted(range(len(items)), key=lambda position: -size(items[position]))
+    return [items[position] for position in sorted(ranked[:count])]
 
 
 def _difference(later: int | None, earlier: int | None) -> int | None:

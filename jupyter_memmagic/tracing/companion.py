@@ -36,6 +36,7 @@ class Companion:
         self._bell, self._stopped = _thread.allocate_lock(), _thread.allocate_lock()
         self._stopped.acquire()
         self._hurry_until = 0.0
+        self._since = (time.monotonic(), time.process_time())
         self._credit = float(_HURRIED_RESERVE)
         _thread.start_new_thread(self._run, ())
 
@@ -43,6 +44,8 @@ class Companion:
         self._interval_s = _STEADY_S if sampling else _QUIET_S if running else _IDLE_S
         if sampling:
             self._credit = _HURRIED_RESERVE
+            self._since = (time.monotonic(), time.process_time())
+            self._hurry_until = self._since[0] + _STEADY_S
             self._ring()
 
     def stop(self) -> None:
@@ -55,30 +58,24 @@ class Companion:
             self._bell.release()
 
     def _run(self) -> None:
-        then, work_then, cost = time.monotonic(), _others_cpu_s(), 0.0
+        cost = own_cpu = 0.0
         while self._interval_s is not None:
             pause = self._pause(self._interval_s, cost)
-            slept_at = time.monotonic()
-            if self._bell.acquire(timeout=pause):
-                then, work_then = time.monotonic(), _others_cpu_s()
-                self._hurry_until = then + _HURRIED_S * 5
-                continue
-            now, work, started = time.monotonic(), _others_cpu_s(), time.thread_time()
-            beat = Beat((work - work_then) / max(now - then, 1e-6), now - slept_at - pause)
-            if self._on_beat(beat):
+            due = time.monotonic() + pause
+            rung = self._bell.acquire(timeout=pause)
+            now, cpu, started = time.monotonic(), time.process_time(), time.thread_time()
+            then, cpu_then = self._since
+            self._since = (now, cpu)
+            load = (cpu - cpu_then - (started - own_cpu)) / max(now - then, 1e-6)
+            if self._on_beat(Beat(load, late_s=now - (then if rung else due))):
                 self._hurry_until = now + _HURRY_FOR_S
             self._credit = min(_HURRIED_RESERVE, self._credit + (now - then) * _HURRIED_A_SECOND)
-            if pause < _STEADY_S and beat.load > 0.5:
+            if pause < _STEADY_S and load > 0.5:
                 self._credit -= 1
-            cost = min(time.thread_time() - started, 1.5 * cost + 1e-5)
-            then, work_then = now, work
+            cost, own_cpu = min(time.thread_time() - started, 1.5 * cost + 1e-5), started
         self._stopped.release()
 
     def _pause(self, interval_s: float, cost_s: float) -> float:
         if interval_s == _STEADY_S and self._credit >= 1 and time.monotonic() < self._hurry_until:
             return max(_HURRIED_S, 10 * cost_s)
         return max(interval_s, cost_s / _SHARE_OF_A_CORE)
-
-
-def _others_cpu_s() -> float:
-    return time.process_time() - time.thread_time()

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line
+from jupyter_memmagic.records.trace import Line, line_movement
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.records.usage import Usage, movement
+from jupyter_memmagic.records.usage import Usage, largest, movement
 from jupyter_memmagic.tracing.attribution import Place, Share
 from jupyter_memmagic.tracing.evidence import Evidence
 from jupyter_memmagic.tracing.gpus import GpuTable
@@ -24,11 +24,7 @@ def build_lines(
         if statement.line is not None:
             lines.append(_statement_line(statement, statement.line, evidence, table))
         lines += _sampled_lines(statement, recording, table, sources)
-    if len(lines) <= _MAX_LINES:
-        return lines
-    ranked = sorted(lines, key=lambda line: -max(movement(line.host), movement(line.gpu)))
-    kept = set(map(id, ranked[:_MAX_LINES]))
-    return [line for line in lines if id(line) in kept]
+    return largest(lines, _MAX_LINES, line_movement)
 
 
 def _statement_line(statement: Statement, number: int, evidence: Evidence, table: GpuTable) -> Line:

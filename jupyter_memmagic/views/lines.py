@@ -1,9 +1,9 @@
 """Tables of lines and of stages."""
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line, Stage
+from jupyter_memmagic.records.trace import Line, Stage, line_movement
 from jupyter_memmagic.records.units import format_duration
-from jupyter_memmagic.records.usage import movement
+from jupyter_memmagic.records.usage import largest, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Row, Table, Text, shorten
 
@@ -12,10 +12,9 @@ _SOURCE_WIDTH = 64
 
 def notable_lines(lines: list[Line], count: int, share: float = 0.02) -> list[Line]:
     """The lines that moved memory most, in the order in which they ran."""
-    threshold = max([wording.NOISE_BYTES, *(_weight(line) * share for line in lines)])
-    ranked = sorted(lines, key=lambda line: (-_weight(line), line.sampled))[:count]
-    chosen = {id(line) for line in ranked if _weight(line) >= threshold}
-    return [line for line in lines if id(line) in chosen]
+    threshold = max([wording.NOISE_BYTES, *(line_movement(line) * share for line in lines)])
+    notable = [line for line in lines if line_movement(line) >= threshold]
+    return largest(notable, count, line_movement)
 
 
 def line_table(lines: list[Line]) -> Table:
@@ -24,16 +23,10 @@ def line_table(lines: list[Line]) -> Table:
 
 
 def stage_table(stages: list[Stage], count: int) -> Table:
-    largest = sorted(stages, key=lambda stage: -movement(stage.host))[:count]
-    chosen = set(map(id, largest))
-    rows = [_stage_row(stage) for stage in stages if id(stage) in chosen]
+    rows = [_stage_row(stage) for stage in largest(stages, count, lambda s: movement(s.host))]
     if len(stages) > count:
         rows.append([Text(f"{len(stages) - count} more", "faint")])
     return Table(rows, right=(1,))
-
-
-def _weight(line: Line) -> int:
-    return max(movement(line.host), movement(line.gpu))
 
 
 def _line_row(line: Line, on_gpu: bool) -> Row:

@@ -53,7 +53,7 @@ def _moves(series: Series) -> bool:
 
 
 def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iterator[str]:
-    points = thin(series.points, capacity=200 // strip_count)
+    points = thin(series.points, capacity=160 // strip_count)
     low, base = min(size for _, size in points), top + _LABEL_ROOM + _STRIP
     peak_s, high = max(points, key=lambda point: point[1])
 

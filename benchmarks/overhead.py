@@ -1,0 +1,144 @@
+"""What tracing costs, as ratios within one run: `python -m benchmarks.overhead`."""
+
+import argparse
+import random
+import statistics
+import time
+
+import psutil
+
+from tests.support.kernel import LOAD, Kernel
+from tests.support.sizes import MIB
+
+SETUP = """
+import time
+import numpy as np, pandas as pd, torch
+table = pd.DataFrame({"key": np.arange(1_000_000) % 5000, "value": np.arange(1_000_000.0)})
+model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn.Linear(512, 8))
+optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
+"""
+WORKLOADS = {
+    "tightest loop": "for i in range(10_000_000):\n    pass",
+    "object churn": "for i in range(10):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
+    "pandas": "for i in range(10):\n    table.sort_values('key').groupby('key').mean()",
+    "PyTorch training": (
+        "for i in range(200):\n    optimizer.zero_grad()\n"
+        "    model(batch).sum().backward()\n    optimizer.step()"
+    ),
+}
+
+
+def interleave(rounds, measures):
+    """Runs the measures in a new order each round, so that drift favours none."""
+    results = {name: [] for name in measures}
+    for _ in range(rounds):
+        for name in random.sample(list(measures), len(measures)):
+            results[name].append(measures[name]())
+    return results
+
+
+def timed(kernel, code):
+    """Seconds inside the kernel for the whole cell, hooks and report included."""
+    kernel.do(code)
+    return kernel.get("CELL_SECONDS[-2]")
+
+
+def timing_kernel(setup="pass", load=True):
+    kernel = Kernel(load=load)
+    kernel.do(
+        "import time\nCELL_SECONDS = [0]\nshell = get_ipython()\n"
+        "def timed_run_cell(*args, run=shell.run_cell, **kwargs):\n"
+        "    started = time.perf_counter()\n    result = run(*args, **kwargs)\n"
+        "    CELL_SECONDS.append(time.perf_counter() - started)\n    return result\n"
+        "shell.run_cell = timed_run_cell\n" + setup
+    )
+    return kernel
+
+
+def empty_cell(rounds):
+    with (
+        timing_kernel(load=False) as plain,
+        timing_kernel() as ours,
+        timing_kernel("%load_ext memray", load=False) as memray,
+    ):
+        times = interleave(
+            rounds * 3,
+            {
+                "plain": lambda: timed(plain, "pass"),
+                "quiet recording": lambda: timed(ours, "pass"),
+                "%%memtrace": lambda: timed(ours, "%%memtrace\npass"),
+                "%%memray_flamegraph": lambda: timed(memray, "%%memray_flamegraph\npass"),
+            },
+        )
+    base = statistics.median(times.pop("plain"))
+    added = {name: statistics.median(values) - base for name, values in times.items()}
+    for name, seconds in added.items():
+        print(f"added to an empty cell by {name}: {seconds * 1000:.2f} ms")
+    print(f"%%memtrace against memray: {added['%%memtrace'] / added['%%memray_flamegraph']:.3f}")
+
+
+def slowdown(rounds):
+    """One kernel runs both, since two processes differ by more than tracing costs."""
+    with timing_kernel(SETUP) as kernel:
+
+        def unloaded(code):
+            kernel.do("%unload_ext jupyter_memmagic")
+            seconds = timed(kernel, code)
+            kernel.do(LOAD)
+            kernel.trace("pass")
+            return seconds
+
+        for name, code in WORKLOADS.items():
+            kernel.do(code)
+            times = interleave(
+                rounds,
+                {
+                    "plain": lambda code=code: unloaded(code),
+                    "control": lambda code=code: unloaded(code),
+                    "traced": lambda code=code: timed(kernel, "%%memtrace\n" + code),
+                },
+            )
+            traced, control = (
+                statistics.median(a / b for a, b in zip(times[key], times["plain"], strict=True))
+                for key in ("traced", "control")
+            )
+            seconds = statistics.median(times["plain"])
+            print(
+                f"{name} ({seconds:.2f} s): traced {traced:.3f}, plain against plain {control:.3f}"
+            )
+
+
+def footprint(_rounds):
+    with timing_kernel(load=False) as kernel:
+        process = psutil.Process(kernel.pid)
+        before = process.memory_info().rss
+        print(f"loading: {timed(kernel, LOAD) * 1000:.0f} ms")
+        print(f"kernel memory, loaded: {(process.memory_info().rss - before) / MIB:.1f} MiB")
+        kernel.trace("pass")
+        print(f"after a first report: {(process.memory_info().rss - before) / MIB:.1f} MiB")
+    with Kernel() as kernel:
+        kernel.trace("import time")
+        (recorder,) = kernel.recorders()
+        for state, act in (
+            ("busy", lambda: kernel.trace("end = time.time() + 20\nwhile time.time() < end: pass")),
+            ("idle", lambda: time.sleep(20)),
+        ):
+            used, started = sum(recorder.cpu_times()[:2]), time.monotonic()
+            act()
+            share = (sum(recorder.cpu_times()[:2]) - used) / (time.monotonic() - started)
+            print(f"recorder, {state}: {share:.2%} of a core")
+        print(f"recorder memory: {recorder.memory_info().rss / MIB:.1f} MiB")
+
+
+def main():
+    parts = {part.__name__: part for part in (empty_cell, footprint, slowdown)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--rounds", type=int, default=21)
+    arguments = parser.parse_args()
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Real frameworks, with stand-ins where they would call into GPU code."""
+
+import pytest
+
+from tests.support.kernel import gpu_kernel, line
+from tests.support.sizes import MIB, about
+from tests.support.stand_in_gpus import UUIDS, Driver, card
+
+
+@pytest.fixture(scope="module")
+def torch_kernel(tmp_path_factory):
+    driver = Driver(tmp_path_factory.mktemp("driver")).build().install(card(0), card(1))
+    with gpu_kernel(driver) as kernel:
+        kernel.do("import torch")
+        # CUDA's device 0 is NVML's device 1, and starts within a trace.
+        kernel.first = kernel.trace(
+            f"cuda = stand_in.start_torch('cuda', '{UUIDS[1][4:]}')\ncuda.take(64)"
+        )
+        yield kernel
+
+
+def in_use(trace, position=1):
+    (allocator,) = trace["gpus"][position]["allocators"]
+    usage = allocator["in_use"]
+    return usage["delta_bytes"] // MIB, usage["rise_bytes"] // MIB, usage["peak_exact"]
+
+
+def test_torch_is_joined_by_uuid_when_it_starts(torch_kernel):
+    assert torch_kernel.first["gpus"][0]["allocators"] == []
+    assert in_use(torch_kernel.first) == (64, 64, True)
+
+
+def test_peaks_are_reset_once_and_a_hidden_line_peak_says_so(torch_kernel):
+    torch_kernel.do("cuda.spike(5000)")
+    resets = torch_kernel.get("cuda.resets")
+    result = torch_kernel.do(
+        "%%memtrace\ncuda.spike(900)\ncuda.take(100)\n"
+        "with mm.trace(quiet=True):\n    pass\ntorch.cuda.max_memory_allocated(0) - cuda.used"
+    )
+    trace = torch_kernel.last()
+    assert (result.value, torch_kernel.get("cuda.resets")) == (str(800 * MIB), resets + 1)
+    assert in_use(trace) == (100, 900, True)
+    spike, later = line(trace, 2), line(trace, 3)
+    assert (spike["gpu"]["rise_bytes"], spike["gpu"]["peak_exact"]) == (900 * MIB, True)
+    assert (later["gpu"]["delta_bytes"], later["gpu"]["peak_exact"]) == (100 * MIB, False)
+    assert (later["gpu_index"], later["gpu_source"]) == (1, "torch")
+    assert trace["gpus"][1]["allocators"][0]["cached_bytes"] == 4900 * MIB
+
+
+def test_the_users_own_reset_does_not_erase_our_peak(torch_kernel):
+    trace = torch_kernel.trace("cuda.spike(700)\ntorch.cuda.reset_peak_memory_stats(0)")
+    assert in_use(trace) == (0, 700, False)
+
+
+def test_quiet_cells_and_the_setting_reset_nothing(torch_kernel):
+    resets = torch_kernel.get("cuda.resets")
+    torch_kernel.do("cuda.spike(6000)")
+    assert in_use(torch_kernel.last()) == (0, 6000, True)
+    torch_kernel.do("%config MemMagic.reset_peaks = False")
+    assert in_use(torch_kernel.trace("cuda.spike(10)")) == (0, 0, False)
+    torch_kernel.do("%config MemMagic.reset_peaks = True")
+    assert torch_kernel.get("cuda.resets") == resets
+
+
+@pytest.mark.parametrize("kind", ["xpu", "rocm"])
+def test_other_vendors_are_not_taken_for_an_nvidia_card(driver, kind):
+    with gpu_kernel(driver.install(card(0))) as kernel:
+        kernel.do("import torch\ntorch.version.hip = '6.0'")
+        backend = "cuda" if kind == "rocm" else kind
+        trace = kernel.trace(f"stand_in.start_torch('{backend}', 'x').take(32)")
+    nvidia, other = trace["gpus"]
+    assert (nvidia["allocators"], in_use(trace)) == ([], (32, 32, True))
+    assert (other["index"], other["total_bytes"], other["process"]) == (1, 16384 * MIB, None)
+    assert f"{kind}:0" in other["name"]
+
+
+def test_tensorflow_with_its_real_allocator(driver):
+    settings = {"TF_CPU_ALLOCATOR_USE_BFC": "true", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    with gpu_kernel(driver.install(card(0), card(1)), **settings) as kernel:
+        kernel.do("import tensorflow as tf\ntf.ones([100 * 2**20]).shape")
+        kernel.do("stand_in.present_cpu_as_tensorflow_gpu()\n%reload_ext jupyter_memmagic")
+        kernel.do(f"os.environ['CUDA_VISIBLE_DEVICES'] = '{UUIDS[1][:8]}'")
+        trace = kernel.trace("kept = tf.ones([10 * 2**20])\n(kept + 1).shape")
+    (allocator,) = trace["gpus"][1]["allocators"]
+    assert (allocator["name"], allocator["cached_bytes"]) == ("tensorflow", None)
+    assert allocator["in_use"]["delta_bytes"] == about(40)
+    assert (allocator["in_use"]["rise_bytes"], allocator["in_use"]["peak_exact"]) == (
+        about(80),
+        True,
+    )
+
+
+def test_jax_is_placed_by_the_cuda_driver_or_not_at_all(driver):
+    with gpu_kernel(driver.install(card(0), card(1))) as kernel:
+        kernel.do(
+            "import ctypes, jax\npool = stand_in.start_jax()\ncuda = ctypes.CDLL('libcuda.so.1')"
+        )
+        unsure = kernel.trace("pool.spike(500)")
+        kernel.do("cuda.cuInit(0)")
+        sure = kernel.trace("pool.take(100)")
+    assert in_use(unsure, position=2) == (0, 500, True)
+    assert "not certain" in unsure["unknown"]["gpus[2].device"]
+    assert sure["gpus"][0]["allocators"] == []
+    assert in_use(sure) == (100, 100, False)
+
+
+def test_cupy_is_read_only_once_it_has_started(driver):
+    with gpu_kernel(driver.install(card(0))) as kernel:
+        idle = kernel.trace("pool = stand_in.import_cupy()")
+        busy = kernel.trace("pool.started = True\npool.take(48)")
+    assert (idle["notices"], idle["gpus"][0]["allocators"]) == ([], [])
+    assert in_use(busy, position=0) == (48, 48, False)

@@ -1,0 +1,189 @@
+"""Drives a real IPython kernel."""
+
+import ast
+import json
+import os
+import re
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+from jupyter_client.manager import KernelManager
+
+ROOT = Path(__file__).parents[2]
+# `make test-all` points this at other Pythons and older IPythons.
+KERNEL_PYTHON = os.environ.get("MEMMAGIC_TEST_PYTHON", sys.executable)
+LOAD = "%load_ext jupyter_memmagic\nimport jupyter_memmagic as mm"
+
+
+@dataclass
+class Result:
+    reply: dict = field(default_factory=dict)
+    outputs: list = field(default_factory=list)
+
+    @property
+    def ok(self):
+        return self.reply["status"] == "ok"
+
+    @property
+    def reports(self):
+        return [content["data"] for kind, content in self.outputs if _is_report(content)]
+
+    @property
+    def report(self):
+        (report,) = self.reports
+        return report["text/plain"]
+
+    @property
+    def own_outputs(self):
+        return [(kind, content) for kind, content in self.outputs if not _is_report(content)]
+
+    @property
+    def value(self):
+        values = [c["data"]["text/plain"] for kind, c in self.outputs if kind == "execute_result"]
+        return values[-1] if values else None
+
+    def stream(self, name="stdout"):
+        return "".join(c["text"] for k, c in self.outputs if k == "stream" and c["name"] == name)
+
+    @property
+    def traceback(self):
+        text = "\n".join("\n".join(c["traceback"]) for kind, c in self.outputs if kind == "error")
+        return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
+def _is_report(content):
+    return 'class="memmagic' in content.get("data", {}).get("text/html", "")
+
+
+class Kernel:
+    def __init__(self, env=None, load=True, cwd=None, python=KERNEL_PYTHON):
+        self._home = tempfile.TemporaryDirectory()
+        home = Path(self._home.name)
+        self.cwd = cwd or home / "work"
+        self.cwd.mkdir(exist_ok=True)
+        self.env = {
+            **os.environ,
+            "JUPYTER_MEMMAGIC_DIR": str(home / "journals"),
+            "IPYTHONDIR": str(home / "ipython"),
+            "TF_CPP_MIN_LOG_LEVEL": "3",
+            **(env or {}),
+        }
+        self.env.pop("PYTEST_CURRENT_TEST", None)  # ipykernel behaves differently if it is set.
+        self.journals = Path(self.env["JUPYTER_MEMMAGIC_DIR"])
+        # Sockets in a private folder cannot collide with another test's, as ports can.
+        self.manager = KernelManager(transport="ipc", ip=str(home / "socket"))
+        argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        self.manager.kernel_spec.argv = argv
+        self.manager.start_kernel(env=self.env, cwd=str(self.cwd))
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(timeout=120)
+        self.pid = self.manager.provisioner.pid
+        if load:
+            self.do(LOAD)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        recorders = self.recorders()
+        self.client.stop_channels()
+        self.manager.shutdown_kernel(now=True)
+        wait_until(lambda: not any(map(is_running, recorders)))
+        self._home.cleanup()
+
+    def send(self, code, cell_id=None, **options):
+        content = {"code": code, "silent": False, "store_history": True, "stop_on_error": False}
+        message = self.client.session.msg("execute_request", {**content, **options})
+        if cell_id:
+            message["metadata"]["cellId"] = cell_id
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def collect(self, request, on_output=None, timeout=240):
+        result = Result()
+        while True:
+            message = self.client.get_iopub_msg(timeout=timeout)
+            kind, content = message["msg_type"], message["content"]
+            if message["parent_header"].get("msg_id") != request or kind == "execute_input":
+                continue
+            if kind != "status":
+                result.outputs.append((kind, content))
+                if on_output:
+                    on_output(content)
+            elif content["execution_state"] == "idle":
+                break
+        while (reply := self.client.get_shell_msg(timeout=timeout))["parent_header"][
+            "msg_id"
+        ] != request:
+            pass
+        result.reply = reply["content"]
+        return result
+
+    def run(self, code, on_output=None, **options):
+        return self.collect(self.send(code, **options), on_output)
+
+    def do(self, code):
+        result = self.run(code)
+        assert result.ok, result.traceback or result.stream("stderr")
+        return result
+
+    def get(self, expression):
+        """The value as JSON, fetched silently so that it makes no trace of its own."""
+        wanted = {"value": f"__import__('json').dumps({expression})"}
+        answer = self.run("", silent=True, user_expressions=wanted).reply["user_expressions"]
+        assert answer["value"]["status"] == "ok", answer
+        return json.loads(ast.literal_eval(answer["value"]["data"]["text/plain"]))
+
+    def last(self):
+        return self.get("__import__('jupyter_memmagic').last().to_dict()")
+
+    def trace(self, code):
+        self.do("%%memtrace\n" + code)
+        return self.last()
+
+    def recorders(self):
+        found = []
+        for process in psutil.process_iter(["cmdline"]):
+            words = process.info["cmdline"] or []
+            if words[4:5] == [str(self.pid)] and "jupyter_memmagic.recorder" in words[3]:
+                found.append(process)
+        return found
+
+    def journal(self):
+        (path,) = self.journals.glob("*.jsonl")
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return outcome
+
+
+def line(trace, number):
+    (found,) = [one for one in trace["lines"] if one["line"] == number and one["cell"] is None]
+    return found
+
+
+def gpu_kernel(driver, **env):
+    """A kernel that sees the stand-in driver, and can change it through `driver`."""
+    kernel = Kernel(env={**driver.env, **env})
+    kernel.do(
+        "import os, time, stand_in_gpus as gpus, stand_in_allocators as stand_in\n"
+        "driver = gpus.Driver()"
+    )
+    return kernel

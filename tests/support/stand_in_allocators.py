@@ -1,0 +1,98 @@
+"""GPU allocators for kernels that have none, put in where each framework calls native code."""
+
+import sys
+import types
+
+MIB = 2**20
+
+
+class Allocator:
+    def __init__(self):
+        self.used = self.peak = self.reserved = self.reserved_peak = self.resets = 0
+
+    def take(self, size):
+        self.used += size * MIB
+        self.peak = max(self.peak, self.used)
+        self.reserved = max(self.reserved, self.used)
+        self.reserved_peak = max(self.reserved_peak, self.reserved)
+
+    def spike(self, size):
+        peak = self.used + size * MIB
+        self.peak, self.reserved = max(self.peak, peak), max(self.reserved, peak)
+        self.reserved_peak = max(self.reserved_peak, self.reserved)
+
+    def reset(self, *device):
+        self.peak, self.reserved_peak = self.used, self.reserved
+        self.resets += 1
+
+    def torch_stats(self, device):
+        return {
+            "allocated_bytes": {"all": {"current": self.used, "peak": self.peak}},
+            "reserved_bytes": {"all": {"current": self.reserved, "peak": self.reserved_peak}},
+        }
+
+
+def start_torch(kind, uuid):
+    import torch
+
+    allocator, backend = Allocator(), getattr(torch, kind)
+    card = types.SimpleNamespace(uuid=uuid, name=f"{kind} card", total_memory=16384 * MIB)
+    setattr(torch._C, f"_{kind}_memoryStats", allocator.torch_stats)
+    setattr(torch._C, f"_{kind}_resetPeakMemoryStats", allocator.reset)
+    backend.device_count = lambda: 1
+    backend._get_device_properties = lambda index: card
+    backend._initialized = True
+    return allocator
+
+
+def present_cpu_as_tensorflow_gpu():
+    """With TF_CPU_ALLOCATOR_USE_BFC the CPU has the allocator of a GPU, counters and all."""
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager import context
+
+    for name in ("TFE_GetMemoryInfo", "TFE_ResetMemoryStats"):
+        native = getattr(pywrap_tfe, name)
+        setattr(pywrap_tfe, name, lambda handle, _, native=native: native(handle, "CPU:0"))
+    card = context.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    context.Context.get_visible_devices = lambda self, kind=None: [card]
+    context.Context.get_logical_device_configuration = lambda self, device: None
+    context.Context.get_device_details = lambda self, device: {"device_name": "NVIDIA A100"}
+    sys.modules["tensorflow"].test.is_built_with_cuda = lambda: True
+
+
+def start_jax():
+    from jax._src import xla_bridge
+
+    allocator = Allocator()
+    card = types.SimpleNamespace(
+        local_hardware_id=0,
+        device_kind="NVIDIA A100",
+        memory_stats=lambda: {
+            "bytes_in_use": allocator.used,
+            "peak_bytes_in_use": allocator.peak,
+            "pool_bytes": -1,
+        },
+    )
+    xla_bridge._backends["cuda"] = types.SimpleNamespace(local_devices=lambda: [card])
+    return allocator
+
+
+def import_cupy():
+    """CuPy cannot be imported without CUDA. Its pool raises if read before `started`."""
+    allocator, space = Allocator(), types.SimpleNamespace
+    allocator.started = False
+
+    def current_context():
+        if not allocator.started:
+            raise RuntimeError("CUDA_ERROR_NOT_INITIALIZED")
+        return 1
+
+    def pool():
+        assert allocator.started, "reading the pool starts CUDA"
+        return space(used_bytes=lambda: allocator.used, total_bytes=lambda: allocator.reserved)
+
+    cupy = sys.modules["cupy"] = types.ModuleType("cupy")
+    runtime = space(is_hip=False, getDevice=lambda: 0)
+    cupy.cuda = space(driver=space(ctxGetCurrent=current_context), runtime=runtime)
+    cupy.get_default_memory_pool = pool
+    return allocator

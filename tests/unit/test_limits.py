@@ -1,0 +1,100 @@
+"""Limits, read from folders laid out as /proc and the cgroup file systems are."""
+
+import os
+
+import pytest
+
+from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.process import ProcessMemory, ProcStatus, PsutilProcess, open_process
+from tests.support.sizes import GIB, MIB, about
+
+V2_MOUNT = "30 25 0:26 {root} {top}/cg\\040fs rw - cgroup2 cgroup2 rw\n"
+V1_MOUNT = "31 25 0:27 {root} {top}/cg\\040fs rw shared:1 - cgroup cgroup rw,cpu,memory\n"
+
+
+def binding(top, files, cgroup="", mount="", root="/", env=None):
+    files = {
+        "proc/meminfo": "MemTotal: 67108864 kB\nMemAvailable: 33554432 kB\n"
+        "CommitLimit: 4194304 kB\nCommitted_AS: 1048576 kB\n",
+        "proc/self/cgroup": cgroup,
+        "proc/self/mountinfo": mount.format(root=root, top=top),
+        **files,
+    }
+    for name, content in files.items():
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_text(str(content))
+    probe = LimitProbe(os.getpid(), env or {}, str(top / "proc"))
+    limit = probe.read(ProcessMemory(resident=GIB), children_bytes=GIB)
+    return limit.bytes / GIB, limit.used_bytes / GIB, limit.source, limit.name
+
+
+def test_the_machine_where_nothing_else_binds(tmp_path):
+    files = {"cg fs/a/memory.max": "max", "cg fs/a/memory.current": 1}
+    assert binding(tmp_path, files, "0::/a\n", V2_MOUNT) == (64, 32, "machine", "this machine")
+
+
+def test_an_ancestor_with_less_room_binds_and_cache_does_not_count(tmp_path):
+    files = {
+        "cg fs/slurm/step/memory.max": 8 * GIB,
+        "cg fs/slurm/step/memory.current": GIB,
+        "cg fs/slurm/memory.max": 16 * GIB,
+        "cg fs/slurm/memory.current": 15 * GIB,
+        "cg fs/slurm/memory.stat": f"active_file 5\ninactive_file {2 * GIB}\n",
+    }
+    limit = binding(tmp_path, files, "0::/slurm/step\n", V2_MOUNT)
+    assert limit == (16, 13, "cgroup-v2", "Slurm job limit")
+
+
+def test_version_1_in_a_container_with_a_hidden_ancestor(tmp_path):
+    files = {
+        "cg fs/memory.limit_in_bytes": 9223372036854771712,
+        "cg fs/memory.usage_in_bytes": 3 * GIB,
+        "cg fs/memory.stat": f"inactive_file 1\nhierarchical_memory_limit {4 * GIB}\n"
+        f"total_inactive_file {GIB}\n",
+    }
+    limit = binding(tmp_path, files, "4:cpu,memory:/docker/a:b\n0::/\n", V1_MOUNT, "/docker/a:b")
+    assert limit == (4, 2, "cgroup-v1", "container limit")
+
+
+@pytest.mark.parametrize(
+    ("env", "size", "source"),
+    [
+        ({"MEM_LIMIT": str(4 * GIB)}, 4, "MEM_LIMIT"),
+        ({"MEM_LIMIT": "2.5G"}, 2.5, "MEM_LIMIT"),
+        ({"MEM_LIMIT": "lots"}, 64, "machine"),
+        ({"MEM_LIMIT": str(500 * GIB)}, 64, "machine"),
+        ({"SLURM_MEM_PER_NODE": "8192"}, 8, "slurm"),
+        ({"SLURM_MEM_PER_NODE": "0"}, 64, "machine"),
+        ({"SLURM_MEM_PER_CPU": "1024", "SLURM_CPUS_ON_NODE": "6"}, 6, "slurm"),
+    ],
+)
+def test_declared_limits(tmp_path, env, size, source):
+    assert binding(tmp_path, {}, env=env)[::2] == (size, source)
+
+
+def test_the_commit_limit_binds_only_without_overcommit(tmp_path):
+    assert binding(tmp_path, {"proc/sys/vm/overcommit_memory": 2})[:3] == (4, 1, "commit")
+
+
+def test_a_thin_or_missing_proc(tmp_path):
+    assert ProcStatus(str(tmp_path)).read() == ProcessMemory()
+    (tmp_path / "status").write_text("Name:\tpython\nVmSize:\t4096 kB\nVmRSS:\t1024 kB\n")
+    probe = ProcStatus(str(tmp_path))
+    assert probe.read() == ProcessMemory(resident=MIB, address_space=4 * MIB)
+    assert not probe.reset_peak()
+
+
+def test_proc_and_psutil_agree():
+    ours, theirs = open_process(os.getpid()).read(), PsutilProcess(os.getpid()).read()
+    assert ours.resident == about(theirs.resident / MIB)
+
+
+def test_a_descriptor_that_user_code_reused_is_not_written_to(tmp_path):
+    (tmp_path / "clear_refs").touch()
+    probe = ProcStatus(str(tmp_path))
+    probe.reset_peak()
+    with (tmp_path / "users").open("w") as users:
+        stolen = os.dup2(users.fileno(), probe._clear_refs.descriptor())
+        assert probe.reset_peak()
+    os.close(stolen)
+    assert (tmp_path / "users").read_text() == ""
