@@ -10,13 +10,13 @@ from jupyter_memmagic.tracing import current
 def last() -> Trace | None:
     """The newest finished trace, or None. With the extension loaded, every cell has one."""
     tracer = current.get()
-    return tracer.last() if tracer else None
+    return tracer.history.last() if tracer else None
 
 
 def history() -> list[Trace]:
     """Every trace kept, oldest first."""
     tracer = current.get()
-    return tracer.history() if tracer else []
+    return tracer.history.traces() if tracer else []
 
 
 def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = True) -> Block:

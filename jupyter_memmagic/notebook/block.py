@@ -53,7 +53,7 @@ class Block:
         if opened and opened[0] is current.get():
             tracer, recording = opened
             with output.contained():
-                self._trace = tracer.resolve(tracer.end(recording, status_of(error)))
+                self._trace = tracer.history.resolve(tracer.end(recording, status_of(error)))
                 output.deliver(output.running_shell(), self._trace, self._options)
 
     def __getattr__(self, name: str) -> Any:

@@ -160,9 +160,9 @@ class CellHooks:
         with output.contained(KeyboardInterrupt):
             entry = self._tracer.end(cell.recording, _status(result))
             if cell.options:
-                output.deliver(self._shell, self._tracer.resolve(entry), cell.options)
+                output.deliver(self._shell, self._tracer.history.resolve(entry), cell.options)
             elif cell.brief and self.report_every_cell:
-                output.show_brief(self._tracer.resolve(entry))
+                output.show_brief(self._tracer.history.resolve(entry))
 
     def _own_cell(self) -> _Cell | None:
         """The open cell, unless this is a forked child or another subshell's thread."""

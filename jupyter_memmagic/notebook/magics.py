@@ -16,7 +16,8 @@ from traitlets import Bool, Int, observe
 from jupyter_memmagic.notebook.hooks import CellHooks
 from jupyter_memmagic.notebook.inline import run_traced
 from jupyter_memmagic.notebook.options import OptionError, cell_options, split_options
-from jupyter_memmagic.tracing.tracer import HISTORY_SIZE, Tracer
+from jupyter_memmagic.tracing.history import HISTORY_SIZE
+from jupyter_memmagic.tracing.tracer import Tracer
 
 
 @magics_class
@@ -40,7 +41,7 @@ class MemMagic(Magics):
     @observe("reset_peaks", "history_size")
     def _apply_settings(self, change: object) -> None:
         self._tracer.reset_peaks = self.reset_peaks
-        self._tracer.keep(self.history_size)
+        self._tracer.history.keep(self.history_size)
 
     @no_var_expand
     @needs_local_scope

@@ -40,8 +40,7 @@ def deliver(shell: Any, trace: Trace, options: Options) -> None:
     if shell is None:
         print(trace, file=sys.stderr)  # A script's standard output may be its product.
         return
-    views = load_views()
-    _display(views.as_text(trace), views.as_html(trace))
+    _display(*load_views().as_text_and_html(trace))
     if options.plot:
         _show_figure(shell, trace)
 

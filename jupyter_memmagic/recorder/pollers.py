@@ -20,7 +20,7 @@ class Poller:
     """Calls `read(insist)` at a pace set by its cost, and keeps the latest result."""
 
     def __init__(self, read: Callable[[bool], Sizes], busy_interval_s: float) -> None:
-        self.busy = False
+        self._busy = False
         self.error: str | None = None
         self._read, self._busy_interval_s = read, busy_interval_s
         self._sizes: Sizes = {}
@@ -33,6 +33,12 @@ class Poller:
     def latest(self) -> Sizes:
         since = self._reading_since
         return {} if since and time.monotonic() - since > _STALE_AFTER_S else self._sizes
+
+    def set_busy(self, busy: bool) -> None:
+        with self._changed:
+            self._busy = busy
+            if busy:
+                self._changed.notify_all()
 
     def request(self, insist: bool) -> None:
         with self._changed:
@@ -48,10 +54,10 @@ class Poller:
             )
 
     def _run(self) -> None:
-        pause = cheapest = 0.0
+        cheapest = 0.0
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._served != self._requested, pause)
+                self._wait_for_turn(shortest_pause_s=cheapest / _SHARE_OF_A_CORE)
                 serving, insist, self._insist = self._requested, self._insist, False
             self._reading_since, started = time.monotonic(), time.thread_time()
             try:
@@ -61,11 +67,18 @@ class Poller:
             self._reading_since = None
             # The sources budget their own costly steps, so the pace follows the usual cost.
             cheapest = min(time.thread_time() - started, 1.2 * cheapest + 1e-5)
-            interval = self._busy_interval_s if self.busy else _IDLE_INTERVAL_S
-            pause = max(interval, cheapest / _SHARE_OF_A_CORE)
             with self._changed:
                 self._served = serving
                 self._changed.notify_all()
+
+    def _wait_for_turn(self, shortest_pause_s: float) -> None:
+        since = time.monotonic()
+        while self._served == self._requested:
+            interval = self._busy_interval_s if self._busy else _IDLE_INTERVAL_S
+            left = since + max(interval, shortest_pause_s) - time.monotonic()
+            if left <= 0:
+                return
+            self._changed.wait(left)
 
 
 class GpuSource:

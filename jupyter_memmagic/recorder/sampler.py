@@ -11,9 +11,12 @@ from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.pollers import GpuSource, Poller, Sizes
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Limit
+from jupyter_memmagic.records.units import MIB
 
-_CHILDREN_INTERVAL_S = 0.05
+_CHILDREN_INTERVAL_S = 0.1
 _GPU_INTERVAL_S = 0.05
+_LIMIT_MAX_AGE_S = 0.5
+_LIMIT_MAX_DRIFT_BYTES = 4 * MIB
 
 
 class Sampler:
@@ -24,6 +27,7 @@ class Sampler:
         self._process = open_process(pid)
         self._limits = LimitProbe(pid)
         self._memory = ProcessMemory()
+        self._limit: tuple[float, int, Limit | None] = (float("-inf"), 0, None)
         self._children_poller = Poller(self._read_children, _CHILDREN_INTERVAL_S)
         self._gpu_poller = Poller(self.gpus.read, _GPU_INTERVAL_S)
         self._gpu_late = False
@@ -46,17 +50,18 @@ class Sampler:
         return {figure: size for figure, size in sizes.items() if size is not None}, spike
 
     def limit(self) -> Limit | None:
+        """Costlier than all the rest, so it is read afresh only when old or when memory moved."""
         children = self._children_poller.latest().get(figures.CHILDREN, 0)
-        return self._limits.read(self._memory, children)
+        now, size = time.monotonic(), (self._memory.resident or 0) + children
+        read_at, size_then, limit = self._limit
+        if now - read_at > _LIMIT_MAX_AGE_S or abs(size - size_then) > _LIMIT_MAX_DRIFT_BYTES:
+            limit = self._limits.read(self._memory, children)
+            self._limit = (now, size, limit)
+        return limit
 
     def set_busy(self, busy: bool) -> None:
-        for poller, wanted in (
-            (self._children_poller, busy),
-            (self._gpu_poller, busy and not self.gpus.absent),
-        ):
-            waking, poller.busy = wanted and not poller.busy, wanted
-            if waking:
-                poller.request(insist=False)
+        self._children_poller.set_busy(busy)
+        self._gpu_poller.set_busy(busy and not self.gpus.absent)
 
     def refresh(self, patience_s: float, insist: bool, children: bool = True) -> None:
         """Have the slow sources read again. Children first: their GPU memory counts too."""

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -15,7 +16,7 @@ from jupyter_memmagic.recorder.scribe import Scribe
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
 
-_BUSY_INTERVAL_S = 0.025
+_BUSY_INTERVAL_S = 0.05
 _IDLE_INTERVAL_S = 1.0
 _FIRST_READING_PATIENCE_S = 6.0
 # For each slow source: when the kernel waits for the answer, and when it does not.
@@ -103,10 +104,12 @@ class Service:
         span = self._spans.pop(message["id"], None) or _Span(None)
         self._sampler.set_busy(bool(self._spans))
         trusted = self._sampler.gpus.is_trusted
+        limit = None if exact else self._sampler.limit()
         return {
             "before": span.before and {f: size for f, size in span.before.items() if trusted(f)},
             "after": {figure: size for figure, size in after.items() if trusted(figure)},
             "curves": {f: curve.points() for f, curve in span.curves.items() if trusted(f)},
+            "limit": limit and limit.to_dict(),
             "children_exact": self._sampler.children.exact,
             "gpus": self._sampler.gpus.describe(),
             "faults": self._sampler.faults(),
@@ -126,6 +129,10 @@ class Service:
 
 def main(pid: int, descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        # Woken by a message, a batch process does not take the kernel's core from it.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     try:
         Service(pid, Channel(socket.socket(fileno=descriptor))).run()
     finally:

@@ -16,23 +16,27 @@ from jupyter_memmagic.tracing.sources import Sources
 
 class Ending(NamedTuple):
     status: Status
-    limit: Limit | None
-    shm_total: int | None
     devices: dict[str, FrameworkDevice]
     faults: list[str]
+
+
+class Surroundings(NamedTuple):
+    limit: Limit | None
+    shm_total: int | None
+    recorder_fault: str | None
 
 
 def assemble(
     recording: Recording,
     ending: Ending,
     summary: Message | None,
-    recorder_fault: str | None,
+    surroundings: Surroundings,
     sources: Sources,
 ) -> Trace:
     evidence = Evidence(recording, summary)
     table = GpuTable(evidence, summary["gpus"] if summary else [], ending.devices)
     if summary is None:
-        recorder_fault = recorder_fault or "the recorder stopped"
+        recorder_fault: str | None = surroundings.recorder_fault or "the recorder stopped"
     else:
         recorder_fault = None if summary["before"] is not None else "the recorder was restarted"
     usages = {
@@ -44,7 +48,7 @@ def assemble(
         for figure, usage in usages.items()
         if usage.delta_bytes is None
     }
-    if ending.limit is None:
+    if surroundings.limit is None:
         unknown["limit"] = _reason(figures.HOST, None)
     notices = [*ending.faults, *(summary["faults"] if summary else ())]
     if figures.HOST in unknown:
@@ -71,8 +75,8 @@ def assemble(
         swap=usages[figures.SWAP],
         children=usages[figures.CHILDREN],
         shm=usages[figures.SHM],
-        shm_total_bytes=ending.shm_total,
-        limit=ending.limit,
+        shm_total_bytes=surroundings.shm_total,
+        limit=surroundings.limit,
         gpus=table.gpus,
         lines=build_lines(recording, evidence, table, sources),
         stages=recording.stages,

@@ -10,10 +10,10 @@ _IDLE_S = 1.0
 _QUIET_S = 0.25
 _STEADY_S = 0.02
 _HURRIED_S = 0.002
-_HURRY_FOR_S = 0.15
+_HURRY_FOR_S = 0.06
 # Hurried ticks take time from the user's code, so they are rationed while it computes.
-_HURRIED_RESERVE = 120
-_HURRIED_A_SECOND = 10
+_HURRIED_RESERVE = 40
+_HURRIED_A_SECOND = 8
 _SHARE_OF_A_CORE = 0.006
 
 
@@ -45,7 +45,7 @@ class Companion:
         if sampling:
             self._credit = _HURRIED_RESERVE
             self._since = (time.monotonic(), time.process_time())
-            self._hurry_until = self._since[0] + _STEADY_S
+            self._hurry_until = self._since[0] + 3 * _HURRIED_S
             self._ring()
 
     def stop(self) -> None:
@@ -68,7 +68,8 @@ class Companion:
             self._since = (now, cpu)
             load = (cpu - cpu_then - (started - own_cpu)) / max(now - then, 1e-6)
             if self._on_beat(Beat(load, late_s=now - (then if rung else due))):
-                self._hurry_until = now + _HURRY_FOR_S
+                # While the process mostly waits, hurrying costs it nothing.
+                self._hurry_until = now + _HURRY_FOR_S * (1 if load > 0.5 else 4)
             self._credit = min(_HURRIED_RESERVE, self._credit + (now - then) * _HURRIED_A_SECOND)
             if pause < _STEADY_S and load > 0.5:
                 self._credit -= 1

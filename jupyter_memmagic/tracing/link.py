@@ -52,8 +52,9 @@ class RecorderLink:
                 label=subject.label,
                 source=subject.source[:_MAX_SOURCE_CHARACTERS],
             )
-        # Earlier answers are taken in first, so that their memory is not counted in this trace.
-        self._client.tend()
+        # Answers must not pile up while quick cells leave the companion no turn.
+        if number % 16 == 0:
+            self._client.tend()
         if subject.detailed:
             sizes = self._gpu_sizes(self._client.ask(message))
         else:

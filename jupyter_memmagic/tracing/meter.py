@@ -36,9 +36,12 @@ class Meter:
         """Returns the figures that were reset."""
         if not self._process.reset_peak():
             return {}
-        # Not a fresh reading: a mark that rose meanwhile must show as risen at the next one.
-        resident = self._memory.resident
-        return {} if resident is None else {figures.HOST: Level(resident, resident)}
+        # Memory may have moved since the last reading, and then the lower of the two is right:
+        # a mark that fell must not pass for someone else's reset, nor a rise go unseen.
+        resident, mark = self._memory.resident, self._process.read().resident_peak
+        if resident is None or mark is None:
+            return {}
+        return {figures.HOST: Level(resident, min(resident, mark))}
 
     def reset_allocator_peaks(self) -> None:
         for framework in self._frameworks:

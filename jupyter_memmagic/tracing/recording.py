@@ -75,6 +75,7 @@ class Recording:
                 self._add_spike(figure, since, time_s, high)
         if self.running is None:
             return False
+        seen = {figure: gauge.seen for figure, gauge in self.running.span.gauges.items()}
         highs = self.running.span.observe(time_s, reading)
         followed = [figure for figure in highs if is_line_figure(figure)]
         for figure in followed if beat or self.running.attributions else ():
@@ -82,7 +83,12 @@ class Recording:
                 self.running.attributions[figure] = Attribution(earlier.get(figure, 0))
             tick = Tick(stack, reading[figure].size, highs[figure], *(beat or ()))
             self.running.attributions[figure].add(tick)
-        return any(highs[figure] - earlier.get(figure, 0) > MIB / 2 for figure in followed)
+        # Small ups and downs below the peak so far are the churn of ordinary work.
+        return any(
+            highs[figure] - earlier.get(figure, 0)
+            > (MIB / 2 if highs[figure] > seen.get(figure, 0) else 8 * MIB)
+            for figure in followed
+        )
 
     def rebase(self, reading: Reading) -> None:
         self.span.rebase(reading)

@@ -2,31 +2,18 @@
 
 import threading
 import time
-from collections import deque
-from dataclasses import dataclass
 
-from jupyter_memmagic.probes.shm import read_shm
-from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Status, Trace
+from jupyter_memmagic.records.trace import Status
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.assembly import Ending, assemble
+from jupyter_memmagic.tracing.assembly import Ending
 from jupyter_memmagic.tracing.companion import Beat, Companion
+from jupyter_memmagic.tracing.history import Entry, History
 from jupyter_memmagic.tracing.link import RecorderLink
 from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.recording import Recording, Subject
 from jupyter_memmagic.tracing.sources import Sources
 from jupyter_memmagic.tracing.span import Reading
-
-HISTORY_SIZE = 1000
-
-
-@dataclass(slots=True)
-class Entry:
-    """A closed trace. A quiet one is put together when the recorder's figures come."""
-
-    draft: tuple[Recording, Ending] | None
-    trace: Trace | None = None
 
 
 class Tracer:
@@ -37,9 +24,8 @@ class Tracer:
         self._link = RecorderLink(kernel_id)
         self._lock = threading.RLock()
         self._open: list[Recording] = []
-        self._entries: deque[Entry] = deque(maxlen=HISTORY_SIZE)
+        self.history = History(self._link, self._meter, self.sources)
         self._count = 0
-        self._children_bytes = 0
         self._sampling_fault: str | None = None
         # Started now, so that its stack is not counted in the first trace.
         self._companion = Companion(self._on_beat)
@@ -102,35 +88,14 @@ class Tracer:
                 self._observe()
                 self._open.remove(recording)
                 self._companion.pace(running=bool(self._open), sampling=self._is_sampling())
-        shm = read_shm()
-        ending = Ending(
-            status=status,
-            limit=self._meter.limit(self._children_bytes),
-            shm_total=shm.total if shm else None,
-            devices=dict(self._meter.devices),
-            faults=[*self._meter.faults.values(), *filter(None, [self._sampling_fault])],
-        )
-        entry = Entry((recording, ending))
-        self._entries.append(entry)
-        self._link.end(recording, status, lambda summary: self._complete(entry, summary))
+        faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
+        entry = Entry(recording, Ending(status, dict(self._meter.devices), faults))
+        self.history.add(entry)
+        self._link.end(recording, status, entry.receive)
         return entry
-
-    def resolve(self, entry: Entry) -> Trace:
-        if entry.trace is None:
-            self._link.settle()
-        return entry.trace or self._complete(entry, None)
 
     def outermost(self) -> Subject | None:
         return next((recording.subject for recording in self._open), None)
-
-    def history(self) -> list[Trace]:
-        return [self.resolve(entry) for entry in list(self._entries)]
-
-    def last(self) -> Trace | None:
-        return self.resolve(self._entries[-1]) if self._entries else None
-
-    def keep(self, count: int) -> None:
-        self._entries = deque(self._entries, maxlen=count)
 
     def close(self, reason: str) -> None:
         self._companion.stop()
@@ -143,19 +108,6 @@ class Tracer:
         """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
         self._link.abandon()
         self._meter.close()
-
-    def _complete(self, entry: Entry, summary: Message | None) -> Trace:
-        if entry.trace is None and entry.draft:
-            recording, ending = entry.draft
-            if summary:
-                self._children_bytes = summary["after"].get(figures.CHILDREN, 0)
-                if recording.subject.detailed:
-                    ending = ending._replace(limit=self._meter.limit(self._children_bytes))
-                    ending.faults.extend(self._link.new_journal_fault(summary))
-            entry.trace = assemble(recording, ending, summary, self._link.fault, self.sources)
-            entry.draft = None
-        assert entry.trace is not None
-        return entry.trace
 
     def _is_sampling(self) -> bool:
         return any(recording.subject.detailed for recording in self._open)
@@ -186,6 +138,8 @@ class Tracer:
             with self._lock:
                 moved = self._is_sampling() and self._sample_lines(beat)
             self._link.tend()
+            if not self._open:
+                self.history.condense(while_=lambda: not self._open)
         except Exception as error:
             self._sampling_fault = f"Lines inside loops and functions are missing ({error!r})."
             return False

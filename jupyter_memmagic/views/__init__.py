@@ -17,6 +17,11 @@ def as_html(record: Record) -> str:
     return html.render(describe(record))
 
 
+def as_text_and_html(record: Record) -> tuple[str, str]:
+    page = describe(record)
+    return text.render(page), html.render(page)
+
+
 def as_brief(trace: Trace) -> tuple[str, str]:
     """Text and HTML for the one line under every cell."""
     page = brief_report(trace)

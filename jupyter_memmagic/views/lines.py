@@ -61,7 +61,7 @@ def _stage_row(stage: Stage) -> Row:
     if stage.committed.after_bytes is not None:
         state += f", {wording.size(stage.committed.after_bytes)} committed"
     return [
-        Text(shorten(stage.name, 28)),
+        Text(f"stage {shorten(stage.name, 28)}"),
         Text(wording.change(stage.host, still="no change")),
         Text(wording.peak(stage.host, only_if_higher=True)),
         Text(state, "faint"),

@@ -112,6 +112,6 @@ def usage_row(name: str, usage: Usage, state: str) -> Row:
         Text(
             wording.change(usage, still="no change"), "strong" if wording.moved(usage) else "plain"
         ),
-        Text(wording.peak(usage)),
+        Text(wording.peak(usage, only_if_higher=name != "RAM")),
         Text(state, "faint"),
     ]

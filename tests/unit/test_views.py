@@ -31,7 +31,7 @@ def busy_trace(text="merged = left.merge(right)", gpu_count=1, repeat=1):
             text,
             8 * GIB,
             usage(8, 3100, 3100, False),
-            usage(0, 2900, 2900, False),
+            usage(0, 2900, 4000, False),
             [allocator],
         )
         for i in range(gpu_count)
@@ -53,7 +53,7 @@ def test_the_text_report():
     rows = [re.sub(" +", " ", row) for row in repr(busy_trace()).splitlines()]
     assert "RAM +70 MiB peak +453 MiB now 1.2 of 16 GiB (container limit) 50.0 s" in rows
     assert " torch +900 MiB peak +2 GiB now 900 MiB in tensors, 1.7 GiB cached" in rows
-    assert " this kernel +2.8 GiB peak ~+2.8 GiB now 2.8 GiB" in rows
+    assert " this kernel +2.8 GiB peak ~+3.9 GiB now 2.8 GiB" in rows
     assert "line 3 peak +333 MiB merged = left.merge(right)" in rows
     assert any(row.startswith("~ sampled") for row in rows)
     assert not any("line 4" in row for row in rows)
