@@ -4,21 +4,43 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 READY := .venv/ready
 
-.PHONY: demo test test-all lint bench notebooks browser
+STATIC := jupyter_memmagic/static
+NPM := PATH="$(BIN):$$PATH" npm --prefix labextension --silent
+
+.PHONY: demo test test-all lint bench notebooks browser installed front-end check-front-end
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
 	touch $@
 
-demo: $(READY)
+labextension/node_modules/.package-lock.json: labextension/package-lock.json
+	npm --prefix labextension --silent ci
+
+# An editable install copies the Lab extension only once.
+installed: $(READY)
+	rm -rf .venv/share/jupyter/labextensions/jupyter-memmagic
+	cp -R $(STATIC)/labextension .venv/share/jupyter/labextensions/jupyter-memmagic
+
+front-end: $(READY) labextension/node_modules/.package-lock.json
+	$(NPM) run build
+
+# Fails if the bundles in the tree are not what the sources give.
+check-front-end: $(READY) labextension/node_modules/.package-lock.json
+	$(NPM) run lint
+	$(NPM) test
+	rm -rf build/static && mkdir -p build && cp -R $(STATIC) build/static
+	$(NPM) run build
+	diff -rq build/static $(STATIC)
+
+demo: installed
 	PATH="$(BIN):$$PATH" jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) \
 		demo_notebooks/quickstart.ipynb
 
-test: lint browser
+test: lint check-front-end installed browser
 	$(PYTEST) -m "not slow"
 
-test-all: lint browser
+test-all: lint check-front-end installed browser
 	$(PYTEST)
 
 lint: $(READY)
@@ -27,9 +49,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: installed browser
 	$(BIN)/pip install --quiet memray
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.sidebar
 
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)

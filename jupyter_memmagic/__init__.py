@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jupyter_memmagic.notebook.api import history, last, mark, trace
+    from jupyter_memmagic.notebook.widget import MemoryWidget
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
     from jupyter_memmagic.records.usage import Usage
 
 __version__ = "0.1.0"
-__all__ = ["Gpu", "Line", "Trace", "Usage", "history", "last", "mark", "trace"]
+__all__ = ["Gpu", "Line", "MemoryWidget", "Trace", "Usage", "history", "last", "mark", "trace"]
 
 # Names load on first use, so that the recorder process pays for none of them.
 _HOMES = {
     "Gpu": "records.trace",
     "Line": "records.trace",
+    "MemoryWidget": "notebook.widget",
     "Trace": "records.trace",
     "Usage": "records.usage",
     "history": "notebook.api",
@@ -30,6 +32,14 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "jupyter_memmagic.server.handlers"}]
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "static/labextension", "dest": "jupyter-memmagic"}]
 
 
 def __dir__() -> list[str]:

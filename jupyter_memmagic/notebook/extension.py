@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from typing import Any
 
 from jupyter_memmagic.notebook.magics import MemMagic
@@ -18,6 +19,8 @@ def unload_ipython_extension(shell: Any) -> None:
     if magics is None:
         return
     magics.hooks.remove()
+    if widgets := sys.modules.get("jupyter_memmagic.notebook.widget"):
+        widgets.close_all()
     for kind, table in magics.magics.items():
         for name in table:
             shell.magics_manager.magics[kind].pop(name, None)

@@ -7,6 +7,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import (
     Magics,
     line_cell_magic,
+    line_magic,
     magics_class,
     needs_local_scope,
     no_var_expand,
@@ -94,3 +95,26 @@ class MemMagic(Magics):
             raise UsageError("Nothing to trace. Use %memtrace CODE, %%memtrace or %memtrace on.")
         header = "" if cell is None else f"%%memtrace {line}\n"
         return run_traced(self._shell, header, code, options, local_ns)
+
+    @line_magic
+    def memwatch(self, line: str) -> None:
+        """Watch host and GPU memory live.
+
+        Usage::
+
+            %memwatch            the sidebar; in this cell where there is no sidebar
+            %memwatch --widget   the ipywidget itself, docked in the sidebar
+        """
+        docked_widget = "--widget" in _flags("memwatch", line, "--widget")
+        from jupyter_memmagic.notebook.widget import watch  # ipywidgets is slow to import.
+
+        watch(docked_widget)
+
+
+def _flags(magic: str, line: str, *known: str) -> set[str]:
+    words = line.partition("#")[0].split()
+    for word in words:
+        if word not in known:
+            takes = f"It takes {' and '.join(known)}." if known else "It takes none."
+            raise UsageError(f"%{magic} has no option {word!r}. {takes}")
+    return set(words)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jupyter_memmagic.records.curve import Point, Thinner
@@ -27,6 +27,13 @@ class Digest:
         self.cells: dict[int, dict[str, Row]] = {}
         self._older: dict[str, Thinner] = defaultdict(lambda: Thinner(_OLDER_STRETCHES))
         self._source_characters = 0
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> "Digest":
+        digest = cls()
+        for row in rows:
+            digest.add(row)
+        return digest
 
     def add(self, row: Row) -> None:
         kind = row["type"]

@@ -1,12 +1,12 @@
 """Writes one kernel's journal: private, capped in size, and never a cause of failure."""
 
 import contextlib
-import json
 import os
 import time
 from pathlib import Path
 
 from jupyter_memmagic.recorder.digest import FORMAT, Digest, Row, encode
+from jupyter_memmagic.recorder.reader import JournalError, read_digest
 from jupyter_memmagic.recorder.store import prune
 from jupyter_memmagic.records.units import MIB
 
@@ -48,10 +48,8 @@ class Journal:
 
     def _take_over(self) -> None:
         """Keep what an earlier recorder of this kernel wrote."""
-        with contextlib.suppress(OSError), self._path.open("rb") as earlier:
-            for line in earlier:
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    self._digest.add(json.loads(line))
+        with contextlib.suppress(JournalError):
+            self._digest = read_digest(self._path)
 
     def _rewrite(self) -> None:
         """Replace the file with its digest in one step, so that readers see old or new."""

@@ -15,6 +15,7 @@ from jupyter_memmagic.recorder.sampler import Sampler
 from jupyter_memmagic.recorder.scribe import Scribe
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
+from jupyter_memmagic.records.usage import Usage
 
 _BUSY_INTERVAL_S = 0.05
 _IDLE_INTERVAL_S = 1.0
@@ -76,17 +77,29 @@ class Service:
             self._scribe = Scribe(Path(message["journal"]), message["header"], self._sampler)
             self._sampler.refresh(_FIRST_READING_PATIENCE_S, insist=True)
         if self._scribe and "row" in message:
-            self._scribe.note(message["row"])
+            self._scribe.note(self._with_sampled_peak(message["row"]))
         if kind == "begin":
             answer = self._begin(message)
         elif kind == "gpus":
             self._sampler.refresh(_PATIENCE_S, insist=True, children=False)
             answer = {"sizes": self._sample()}
+        elif kind == "cards":
+            answer = {"gpus": self._sampler.gpus.describe()}
+            self._sample(settled=True)
         elif kind == "end":
             answer = self._end(message)
         if "question" in message:
             with contextlib.suppress(ChannelClosed):  # The kernel's last messages still count.
                 self._channel.send({**answer, "question": message["question"]})
+
+    def _with_sampled_peak(self, row: Message) -> Message:
+        """A quiet cell's peak may be one that only we saw."""
+        span = self._spans.get(row["id"]) if row["type"] == "end" else None
+        if span is None or row["host"]["peak_exact"] or row["host"]["peak_bytes"] is None:
+            return row
+        host, sampled = row["host"], (size for _, size in span.curves[figures.HOST].points())
+        peak = max([host["peak_bytes"], *sampled])
+        return {**row, "host": Usage(host["before_bytes"], host["after_bytes"], peak).to_dict()}
 
     def _begin(self, message: Message) -> Message:
         if message["exact"]:

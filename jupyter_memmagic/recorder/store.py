@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from jupyter_memmagic.records.units import MIB
@@ -13,18 +14,18 @@ MAX_AGE_S = 14 * 24 * 3600
 MAX_TOTAL_BYTES = 64 * MIB
 # A running recorder writes every second, so a file this fresh is in use.
 _IN_USE_S = 60
-_NAME = re.compile(r"kernel-\d{8}T\d{6}-\d+-[0-9a-f]{8}\.jsonl(\.new)?")
+_NAME = re.compile(r"kernel-\d{8}T\d{6}-(?P<pid>\d+)-[0-9a-f]{8}\.jsonl(?P<draft>\.new)?")
 
 
-def journal_directory() -> Path:
-    if chosen := os.environ.get("JUPYTER_MEMMAGIC_DIR"):
+def journal_directory(environment: Mapping[str, str] = os.environ) -> Path:
+    if chosen := environment.get("JUPYTER_MEMMAGIC_DIR"):
         return Path(os.path.abspath(os.path.expanduser(chosen)))
     if sys.platform == "win32":
-        base = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+        base = environment.get("LOCALAPPDATA") or "~/AppData/Local"
     elif sys.platform == "darwin":
         base = "~/Library/Application Support"
     else:
-        base = os.environ.get("XDG_STATE_HOME", "")
+        base = environment.get("XDG_STATE_HOME", "")
         base = base if os.path.isabs(base) else "~/.local/state"
     return Path(os.path.expanduser(base), "jupyter_memmagic")
 
@@ -43,6 +44,14 @@ def list_journals(directory: Path) -> list[tuple[Path, os.stat_result]]:
                 with contextlib.suppress(OSError):
                     found.append((path, path.stat()))
     return sorted(found, key=lambda entry: -entry[1].st_mtime)
+
+
+def journals_of(directory: Path, pids: Collection[int]) -> list[Path]:
+    try:
+        names = map(_NAME.fullmatch, os.listdir(directory))
+    except OSError:
+        return []
+    return [directory / n[0] for n in names if n and int(n["pid"]) in pids and not n["draft"]]
 
 
 def prune(directory: Path) -> None:

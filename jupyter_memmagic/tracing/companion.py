@@ -14,7 +14,9 @@ _HURRY_FOR_S = 0.06
 # Hurried ticks take time from the user's code, so they are rationed while it computes.
 _HURRIED_RESERVE = 40
 _HURRIED_A_SECOND = 8
-_SHARE_OF_A_CORE = 0.006
+# Each beat also costs the user's thread a handover of the GIL, which this does not count.
+_SHARE_OF_A_CORE = 0.004
+_SLOWEST_S = 0.1
 
 
 class Beat(NamedTuple):
@@ -79,4 +81,4 @@ class Companion:
     def _pause(self, interval_s: float, cost_s: float) -> float:
         if interval_s == _STEADY_S and self._credit >= 1 and time.monotonic() < self._hurry_until:
             return max(_HURRIED_S, 10 * cost_s)
-        return max(interval_s, cost_s / _SHARE_OF_A_CORE)
+        return max(interval_s, min(_SLOWEST_S, cost_s / _SHARE_OF_A_CORE))

@@ -9,7 +9,8 @@ from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
 from jupyter_memmagic.recorder.store import new_journal_path
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Status
-from jupyter_memmagic.tracing.recording import Recording, Subject
+from jupyter_memmagic.records.usage import movement
+from jupyter_memmagic.tracing.recording import Recording, Subject, is_line_figure
 
 _MAX_SOURCE_CHARACTERS = 20_000
 _TEND_INTERVAL_S = 0.5
@@ -33,7 +34,10 @@ class RecorderLink:
         self._journalled: int | None = None
         self._has_gpus = False
         self._told_journal_fault: str | None = None
+        self._told_line = (0, 0)
         self._tended_at = 0.0
+        self.cards: list[Message] = []
+        self._client.tell({"type": "cards"}, lambda answer: self.cards.extend(answer["gpus"]))
 
     @property
     def fault(self) -> str | None:
@@ -63,11 +67,16 @@ class RecorderLink:
         self._client.stand(f"begin {number}", message)
         return sizes
 
-    def line(self, number: int, line: int) -> None:
-        if number == self._journalled:
-            message = {"type": "note", "row": _row("line", id=number, line=line)}
-            self._client.tell(message)
-            self._client.stand("line", message)
+    def line(self, number: int, line: int, source: str) -> None:
+        if number == self._journalled and self._told_line != (number, line):
+            self._told_line = (number, line)
+            self.note("line", id=number, line=line, source=source)
+
+    def note(self, kind: str, **content: object) -> None:
+        """Put a row in the journal that holds until the next of its kind."""
+        message = {"type": "note", "row": _row(kind, **content)}
+        self._client.tell(message)
+        self._client.stand(kind, message)
 
     def gpu_sizes(self) -> dict[str, int]:
         return self._gpu_sizes(self._client.ask({"type": "gpus"})) if self._has_gpus else {}
@@ -77,7 +86,11 @@ class RecorderLink:
         message: Message = {"type": "end", "id": number, "exact": recording.subject.detailed}
         if number == self._journalled:
             host = recording.span.usage(figures.HOST)
-            message["row"] = _row("end", id=number, status=status, host=host.to_dict())
+            on_gpus = [f for f in recording.span.gauges if f != figures.HOST and is_line_figure(f)]
+            gpu = max(map(recording.span.usage, on_gpus), key=movement, default=None)
+            usages = {"host": host.to_dict(), "gpu": gpu and gpu.to_dict()}
+            message["row"] = _row("end", id=number, status=status, **usages)
+            self._journalled = None
             self._client.stand("line", None)
         self._client.tell(message, on_summary)
         self._client.stand(f"begin {number}", None)

@@ -11,9 +11,12 @@ from jupyter_memmagic.tracing.companion import Beat, Companion
 from jupyter_memmagic.tracing.history import Entry, History
 from jupyter_memmagic.tracing.link import RecorderLink
 from jupyter_memmagic.tracing.meter import Meter
+from jupyter_memmagic.tracing.progress import Progress
 from jupyter_memmagic.tracing.recording import Recording, Subject
 from jupyter_memmagic.tracing.sources import Sources
 from jupyter_memmagic.tracing.span import Reading
+
+_PROGRESS_INTERVAL_S = 0.24
 
 
 class Tracer:
@@ -22,6 +25,9 @@ class Tracer:
         self.sources = Sources()
         self._meter = Meter()
         self._link = RecorderLink(kernel_id)
+        self.kernel_id, self.journal_path = kernel_id, self._link.journal_path
+        self._progress = Progress(self._link, self._meter, self.sources)
+        self._progress_told_at = 0.0
         self._lock = threading.RLock()
         self._open: list[Recording] = []
         self.history = History(self._link, self._meter, self.sources)
@@ -53,7 +59,7 @@ class Tracer:
         """The next top-level statement is about to run."""
         if recording.running and recording.running.line == line:
             return
-        self._link.line(recording.number, line)
+        self._link.line(recording.number, line, source)
         if recording.subject.detailed:
             gpus = self._link.gpu_sizes()
             with self._lock:
@@ -85,14 +91,18 @@ class Tracer:
             self.end_statements(recording)
         finally:
             with self._lock:
-                self._observe()
+                reading = self._observe()
                 self._open.remove(recording)
                 self._companion.pace(running=bool(self._open), sampling=self._is_sampling())
+        self._progress.tell_allocators(reading)
         faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
         entry = Entry(recording, Ending(status, dict(self._meter.devices), faults))
         self.history.add(entry)
         self._link.end(recording, status, entry.receive)
         return entry
+
+    def wait_for_journal(self) -> None:
+        self._link.settle()
 
     def outermost(self) -> Subject | None:
         return next((recording.subject for recording in self._open), None)
@@ -137,6 +147,7 @@ class Tracer:
         try:
             with self._lock:
                 moved = self._is_sampling() and self._sample_lines(beat)
+            self._tell_progress()
             self._link.tend()
             if not self._open:
                 self.history.condense(while_=lambda: not self._open)
@@ -144,6 +155,17 @@ class Tracer:
             self._sampling_fault = f"Lines inside loops and functions are missing ({error!r})."
             return False
         return moved
+
+    def _tell_progress(self) -> None:
+        if time.monotonic() - self._progress_told_at < _PROGRESS_INTERVAL_S:
+            return
+        self._progress_told_at = time.monotonic()
+        with self._lock:
+            if not self._open:
+                return
+            outermost, reading = self._open[0], self._meter.read()
+        self._progress.tell_line(outermost)
+        self._progress.tell_allocators(reading)
 
     def _sample_lines(self, beat: Beat) -> bool:
         stacks = [self.sources.stack(recording.thread) for recording in self._open]

@@ -140,3 +140,19 @@ class LabPage:
         self.command("apputils:change-theme", theme=name)
         self.page.wait_for_selector(f"body[data-jp-theme-name='{name}']", state="attached")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
+    @property
+    def sidebar(self):
+        return self.page.locator("#memmagic-sidebar")
+
+    def cell(self, index):
+        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell").nth(index)
+
+    def kernel(self, call):
+        """Call a method of the active notebook's session, as its menu would."""
+        self.page.evaluate(
+            f"async () => {{ await window.jupyterapp.shell.currentWidget.sessionContext.{call} }}"
+        )
+
+    def saved_layout(self):
+        return json.dumps(self.server.request("lab/api/workspaces/default")[1])

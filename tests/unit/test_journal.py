@@ -1,4 +1,3 @@
-import json
 import os
 import time
 from pathlib import Path
@@ -7,17 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_memmagic.recorder import store
-from jupyter_memmagic.recorder.digest import Digest
 from jupyter_memmagic.recorder.journal import MAX_BYTES, Journal
+from jupyter_memmagic.recorder.reader import read_digest as read
 from jupyter_memmagic.records.curve import thin
 from tests.support.sizes import MIB
-
-
-def read(path):
-    digest = Digest()
-    for line in path.read_text().splitlines():
-        digest.add(json.loads(line))
-    return digest
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -47,7 +39,7 @@ def test_a_long_journal_stays_under_its_cap_and_keeps_its_peak(tmp_path):
 
 def test_a_deleted_journal_comes_back_whole(tmp_path):
     path = tmp_path / "gone" / "journal.jsonl"
-    journal = Journal(path, {"t": 0})
+    journal = Journal(path, {"t": 0, "pid": 1})
     journal.write({"type": "begin", "t": 1, "id": 1, "source": "x"})
     path.unlink()
     path.parent.rmdir()

@@ -1,0 +1,77 @@
+"""How fresh the sidebar is, and what a poll costs: `python -m benchmarks.sidebar`."""
+
+import itertools
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from jupyter_memmagic.live.feed import parse_cursor, update_since
+from jupyter_memmagic.recorder.journal import Journal
+from jupyter_memmagic.records.usage import Usage
+from tests.support.lab import LabPage, Server, launch_chromium
+from tests.support.live_view import GROW_UNDER_THE_GIL, LOAD, wait_for_changes
+
+WATCH = """async () => {
+    const figure = document.querySelector('[data-metric=kernel-resident]'), times = [];
+    const observer = new MutationObserver(() => times.push(performance.now() / 1000));
+    observer.observe(figure, {attributeFilter: ['data-bytes']});
+    await new Promise(done => setTimeout(done, 20000));
+    return times;
+}"""
+
+
+def freshness(folder):
+    with Server(folder) as server, sync_playwright() as playwright:
+        server.write_notebook("gil.ipynb", LOAD + "\n%memwatch", GROW_UNDER_THE_GIL)
+        with LabPage(launch_chromium(playwright), server, "gil.ipynb") as lab:
+            lab.run(0)
+            lab.run(1, wait=False)
+            wait_for_changes(lab.sidebar)
+            gaps = [b - a for a, b in itertools.pairwise(lab.page.evaluate(WATCH))]
+            (server.root / "stop").touch()
+    print(
+        f"between updates under the GIL: median {statistics.median(gaps):.2f} s, most {max(gaps):.2f} s"
+    )
+
+
+def simulate(path, hours, cells):
+    journal, steps = Journal(path, {"t": 0, "pid": 1}), int(hours * 36_000)
+    for step in range(steps):
+        sizes = dict.fromkeys(("host", "committed", "children"), 10**9 + step * 7919 % 10**8)
+        journal.write({"type": "sample", "t": step / 10, "bytes": sizes})
+        if step % (steps // cells) == 0:
+            row = {"t": step / 10, "id": step}
+            journal.write({"type": "begin", **row, "source": "model.fit(x, y)\n" * 10})
+            journal.write({"type": "end", **row, "status": "ok", "host": Usage(1, 2, 3).to_dict()})
+    return journal
+
+
+def measure(path, cursor, repeats):
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        size = len(json.dumps(update_since(path, cursor)))
+        seconds.append(time.perf_counter() - started)
+    return f"{size:,} bytes in {statistics.median(seconds) * 1000:.2f} ms"
+
+
+def poll_cost(folder):
+    for hours, cells in ((0.5, 200), (24, 10_000)):
+        path = folder / f"{cells}.jsonl"
+        journal = simulate(path, hours, cells)
+        cursor = parse_cursor(update_since(path, None)["cursor"])
+        journal.write({"type": "sample", "t": hours * 3600, "bytes": {"host": 10**9}})
+        print(
+            f"after {hours} h and {cells} cells: a poll {measure(path, cursor, 200)}; "
+            f"the first {measure(path, None, 3)}; journal {path.stat().st_size:,} bytes"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        freshness(Path(scratch))
+        poll_cost(Path(scratch))

@@ -1,0 +1,30 @@
+"""Finds the journal of a running kernel."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import psutil
+
+from jupyter_memmagic.recorder.reader import JournalError, read_header
+from jupyter_memmagic.recorder.store import journal_directory, journals_of
+
+
+def find_journal(kernel_id: str, pids: frozenset[int]) -> Path | None:
+    """A kernel's id survives a restart, so a journal must match in process as well."""
+    found = []
+    for directory in {journal_directory(), journal_directory(_environment(min(pids)))}:
+        for path in journals_of(directory, pids):
+            with contextlib.suppress(JournalError):
+                header = read_header(path)
+                if header.get("kernel_id") == kernel_id:
+                    found.append((header["t"], path))
+    return max(found)[1] if found else None
+
+
+def _environment(pid: int) -> dict[str, str]:
+    """A kernel specification may set its own JUPYTER_MEMMAGIC_DIR."""
+    try:
+        return psutil.Process(pid).environ()
+    except psutil.Error:
+        return dict(os.environ)

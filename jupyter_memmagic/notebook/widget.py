@@ -1,0 +1,122 @@
+"""The live view as an ipywidget."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import anywidget
+from traitlets import Bool, Dict, Int, Unicode
+
+from jupyter_memmagic.live.feed import Update
+from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook.pusher import Pusher
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.tracing import current
+from jupyter_memmagic.views.still import still_summary
+
+# Our Lab extension takes outputs of this type: it picks the sidebar, the widget or the still.
+MIME_TYPE = "application/vnd.jupyter-memmagic.widget+json"
+_STATIC = Path(__file__).parents[1] / "static"
+_pusher = Pusher()
+
+
+def _figure(help_text: str) -> Any:
+    return Int(None, allow_none=True, read_only=True, help=help_text).tag(sync=True)
+
+
+class MemoryWidget(anywidget.AnyWidget):
+    """Live host and GPU memory. The traits are None while unknown, and change on a thread."""
+
+    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
+    _open: ClassVar[list["MemoryWidget"]] = []
+
+    resident_bytes = _figure("The kernel's RAM.")
+    children_bytes = _figure("What its child processes add.")
+    committed_bytes = _figure("Memory promised to the kernel.")
+    swap_bytes = _figure("The kernel's memory in swap.")
+    limit_bytes = _figure("The limit that binds.")
+    gpu_used_bytes = _figure("Memory in use on all GPUs, by anyone.")
+    gpu_process_bytes = _figure("GPU memory of the kernel and its children.")
+
+    _kernel_id = Unicode(None, allow_none=True).tag(sync=True)
+    _snapshot: Any = Dict().tag(sync=True)
+    _from_magic = Bool(False)
+
+    def __init__(self, **kwargs: Any) -> None:
+        shell = output.running_shell()
+        if shell:
+            shell.extension_manager.load_extension("jupyter_memmagic")
+        tracer = current.start()
+        tracer.wait_for_journal()
+        super().__init__(_kernel_id=tracer.kernel_id, **kwargs)
+        self.on_msg(self._on_message)
+        self._show(_pusher.snapshot())
+        self._open.append(self)
+        _pusher.add(self._show)
+
+    def close(self) -> None:
+        _pusher.remove(self._show)
+        if self in self._open:
+            self._open.remove(self)
+        super().close()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        return self._bundle("cell"), {}
+
+    def _bundle(self, place: str) -> dict[str, Any]:
+        text, html = still_summary(self._snapshot)
+        bundle: dict[str, Any] = {"text/plain": text, "text/html": html}
+        if self.comm is not None:
+            view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+            bundle["application/vnd.jupyter.widget-view+json"] = view
+            bundle[MIME_TYPE] = {"place": place}
+        return bundle
+
+    def _ipython_display_(self, **kwargs: Any) -> None:
+        """ipywidgets 7 has a method of this name, which would leave out the still."""
+        from IPython.display import publish_display_data
+
+        publish_display_data(self._bundle("cell"))
+
+    def _on_message(self, widget: object, content: object, buffers: object) -> None:
+        if content == {"type": "unused"}:  # The sidebar shows the same without our pushes.
+            self.close()
+
+    def _show(self, snapshot: Update) -> None:
+        journal = snapshot["journal"] or {"latest": None, "state": {}}
+        sizes = journal["latest"]["bytes"] if journal["latest"] else {}
+
+        def on_gpus(part: str) -> int | None:
+            found = [size for figure, size in sizes.items() if figure.endswith(f"|{part}")]
+            return sum(found) if found else None
+
+        values = {
+            "resident_bytes": sizes.get(figures.HOST),
+            "children_bytes": sizes.get(figures.CHILDREN),
+            "committed_bytes": sizes.get(figures.COMMITTED),
+            "swap_bytes": sizes.get(figures.SWAP),
+            "limit_bytes": journal["state"].get("limit", {}).get("bytes"),
+            "gpu_used_bytes": on_gpus(figures.DEVICE),
+            "gpu_process_bytes": on_gpus(figures.PROCESS),
+            "_snapshot": snapshot,
+        }
+        with self.hold_sync():
+            for name, value in values.items():
+                with output.contained():  # A user's observer may raise.
+                    self.set_trait(name, value)
+
+
+def watch(docked_widget: bool) -> None:
+    """Show a widget that JupyterLab will move to its sidebar, or replace with its own view."""
+    from IPython.display import publish_display_data
+
+    for earlier in list(MemoryWidget._open):
+        if earlier._from_magic:
+            earlier.close()
+    widget = MemoryWidget(_from_magic=True)
+    publish_display_data(widget._bundle("dock" if docked_widget else "sidebar"))
+
+
+def close_all() -> None:
+    for widget in list(MemoryWidget._open):
+        widget.close()

@@ -1,0 +1,1 @@
+"""The Jupyter Server extension, which serves the live view."""

@@ -1,0 +1,118 @@
+"""Answers the endpoint's questions on worker threads, so the server's loop never waits."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from jupyter_memmagic.live.feed import PROTOCOL, Update, update_since
+from jupyter_memmagic.live.finder import find_journal
+from jupyter_memmagic.live.survey import GpuSurvey, HostSurvey
+from jupyter_memmagic.recorder.reader import JournalError, Position
+
+_Result = TypeVar("_Result")
+
+_HOST_MAX_AGE_S = 0.2
+_GPU_MAX_AGE_S = 0.5
+_GPU_PATIENCE_S = 0.15
+_GPU_GIVE_UP_S = 10.0
+_FIND_AGAIN_S = 0.5
+
+
+class KernelInfo(NamedTuple):
+    """`pid` is None for a kernel on another machine."""
+
+    id: str
+    name: str
+    path: str | None
+    pid: int | None
+
+
+class _Shared(Generic[_Result]):
+    """A reading that all requests share, taken by at most one thread at a time.
+
+    The thread is a daemon, not an executor's: a hung driver must not keep the server alive.
+    """
+
+    def __init__(self, max_age_s: float) -> None:
+        self.latest: _Result | None = None
+        self.started_at = float("-inf")
+        self._max_age_s = max_age_s
+        self._future: Future[_Result] | None = None
+
+    def refresh(self, read: Callable[[], _Result]) -> "asyncio.Future[_Result]":
+        outdated = time.monotonic() - self.started_at > self._max_age_s
+        if self._future is None or (outdated and self._future.done()):
+            self._future, self.started_at = Future(), time.monotonic()
+            self._future.set_running_or_notify_cancel()
+            threading.Thread(target=self._take, args=(read, self._future), daemon=True).start()
+        return asyncio.wrap_future(self._future)
+
+    def _take(self, read: Callable[[], _Result], future: "Future[_Result]") -> None:
+        try:
+            self.latest = result = read()
+        except Exception as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._host_survey, self._gpu_survey = HostSurvey(), GpuSurvey()
+        self._host: _Shared[Any] = _Shared(_HOST_MAX_AGE_S)
+        self._gpus: _Shared[dict[str, Any]] = _Shared(_GPU_MAX_AGE_S)
+        self._journals: dict[tuple[str, int | None], tuple[float, Path | None]] = {}
+
+    async def overview(self, kernels: list[KernelInfo]) -> Update:
+        machine, measured = await self._host.refresh(lambda: self._read_host(kernels))
+        families = {k.id: measured[k.pid]["pids"] for k in kernels if k.pid in measured}
+        return {
+            "protocol": PROTOCOL,
+            "now": time.time(),
+            **machine,
+            **await self._read_gpus(families),
+            "kernels": [self._describe(kernel, measured.get(kernel.pid, {})) for kernel in kernels],
+        }
+
+    async def journal(self, kernel: KernelInfo, cursor: Position | None) -> Update:
+        path = self._journal_of(kernel)
+        try:
+            update = await asyncio.to_thread(update_since, path, cursor) if path else None
+        except JournalError as error:
+            return {"journal": None, "journal_fault": f"The journal cannot be shown: {error}."}
+        return {"journal": update}
+
+    def _journal_of(self, kernel: KernelInfo) -> Path | None:
+        return self._journals.get((kernel.id, kernel.pid), (0, None))[1]
+
+    def _read_host(self, kernels: list[KernelInfo]) -> Any:
+        machine, measured = self._host_survey.read({k.pid for k in kernels if k.pid})
+        journals, now = {}, time.monotonic()
+        for kernel in kernels:
+            key = (kernel.id, kernel.pid)
+            if key in self._journals and now - self._journals[key][0] < _FIND_AGAIN_S:
+                journals[key] = self._journals[key]
+            elif kernel.pid in measured:
+                journals[key] = (now, find_journal(kernel.id, measured[kernel.pid]["pids"]))
+        self._journals = journals
+        return machine, measured
+
+    async def _read_gpus(self, families: dict[str, frozenset[int]]) -> dict[str, Any]:
+        reading = self._gpus.refresh(lambda: self._gpu_survey.read(families))
+        waited_s = time.monotonic() - self._gpus.started_at
+        await asyncio.wait([reading], timeout=max(0.001, _GPU_PATIENCE_S - waited_s))
+        if reading.done():
+            error = reading.exception()
+            fault = f"GPU figures are missing ({error!r})."
+            return {"gpus": [], "faults": [fault]} if error else reading.result()
+        if waited_s > _GPU_GIVE_UP_S:
+            return {"gpus": [], "faults": ["The NVIDIA driver is not answering."]}
+        return self._gpus.latest or {"gpus": [], "faults": []}
+
+    def _describe(self, kernel: KernelInfo, measured: dict[str, Any]) -> Update:
+        sizes = ("resident_bytes", "children_bytes", "committed_bytes", "swap_bytes")
+        return {**kernel._asdict(), **{key: measured.get(key) for key in sizes}}

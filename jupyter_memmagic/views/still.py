@@ -1,0 +1,34 @@
+"""What stands in a saved notebook where the live view was."""
+
+import time
+from typing import Any
+
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Limit
+from jupyter_memmagic.records.units import format_share
+from jupyter_memmagic.views import html, text, wording
+from jupyter_memmagic.views.page import Block, Prose, Table, Text
+
+
+def still_summary(snapshot: dict[str, Any]) -> tuple[str, str]:
+    """Text and HTML."""
+    page = _page(snapshot)
+    return text.render(page), html.render(page)
+
+
+def _page(snapshot: dict[str, Any]) -> list[Block]:
+    journal = snapshot["journal"]
+    if not journal or not journal["latest"]:
+        return [Prose(snapshot["journal_fault"] or "No figures yet.", "faint")]
+    sizes, state = journal["latest"]["bytes"], journal["state"]
+    limit = None
+    if (row := state.get("limit")) and figures.LIMIT_USED in sizes:
+        limit = Limit(row["bytes"], sizes[figures.LIMIT_USED], row["source"], row["name"])
+    ram = wording.against_limit(sizes.get(figures.HOST), limit).removeprefix("now ")
+    rows = [[Text("RAM", "strong"), Text(ram or "unknown")]]
+    for gpu in state.get("gpus", {}).get("devices", ()):
+        used = sizes.get(figures.gpu_figure(gpu["uuid"], figures.DEVICE))
+        share = "unknown" if used is None else format_share(used, gpu["total_bytes"])
+        rows.append([Text(f"GPU {gpu['index']}", "strong"), Text(f"{share} (whole {gpu['name']})")])
+    taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(snapshot["now"]))
+    return [Table(rows), Prose(f"As of {taken}. Run this cell for the live view.", "faint")]

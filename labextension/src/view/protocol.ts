@@ -1,0 +1,104 @@
+/** What the endpoint answers and the kernel pushes. jupyter_memmagic/live writes these. */
+
+export const PROTOCOL = 1;
+
+export type Size = number | null;
+/** Seconds since 1970, and bytes. */
+export type Point = [number, number];
+
+export interface Usage {
+  delta_bytes: Size;
+  rise_bytes: Size;
+  peak_exact: boolean;
+}
+
+/** An update holds only the fields that are new; they are merged by `id`. */
+export interface Cell {
+  id: number;
+  began?: number;
+  ended?: number;
+  execution_count?: number | null;
+  cell_id?: string | null;
+  title?: string;
+  line?: number;
+  line_source?: string | null;
+  status?: string;
+  host?: Usage;
+  gpu?: Usage | null;
+}
+
+export interface Card {
+  index: number;
+  uuid: string;
+  name: string;
+  total_bytes: Size;
+  shared_with_host: boolean;
+  no_process_reason?: string | null;
+}
+
+export interface Allocator {
+  name: string;
+  gpu: string | null;
+  device_name: string;
+  total_bytes: Size;
+  in_use_bytes: number;
+  reserved_bytes: Size;
+}
+
+export interface Holder {
+  name: string;
+  type: string;
+  device: string;
+  bytes: number;
+}
+
+export interface Finding {
+  code: string;
+  summary: string;
+  advice: string;
+  execution_count?: number | null;
+}
+
+export interface JournalState {
+  limit?: { bytes: number; name: string; source: string };
+  gpus?: { devices: Card[] };
+  allocators?: { items: Allocator[] };
+  faults?: { messages: string[] };
+  variables?: { items: Holder[] };
+  findings?: { items: Finding[] };
+  exit?: { reason: string };
+}
+
+export interface Journal {
+  whole: boolean;
+  cursor: string | null;
+  curves: Record<string, Point[]>;
+  latest: { t: number; bytes: Record<string, number> } | null;
+  cells: Cell[];
+  state: JournalState;
+}
+
+export interface KernelSummary {
+  id: string;
+  name: string;
+  path: string | null;
+  /** Null for a kernel on another machine. */
+  pid: number | null;
+  resident_bytes: Size;
+  children_bytes: Size;
+  committed_bytes: Size;
+  swap_bytes: Size;
+}
+
+/** A pushed answer has only the journal; the list of kernels has all but the journal. */
+export interface Answer {
+  protocol: number;
+  now: number;
+  swap_total_bytes: Size;
+  limit?: { bytes: number; used_bytes: number; name: string; source: string } | null;
+  gpus?: (Card & { used_bytes: Size; kernel_bytes: Record<string, number> })[];
+  faults?: string[];
+  kernels?: KernelSummary[];
+  journal?: Journal | null;
+  journal_fault?: string | null;
+}

@@ -1,0 +1,128 @@
+/** All that is known about one kernel, built up from answers. */
+
+import { type Answer, type Cell, type Journal, PROTOCOL } from "./protocol";
+
+const MAX_CELLS = 200;
+/** Past this, the store asks for the server's thinned history in place of its own. */
+const MAX_POINTS = 6000;
+
+export class Store {
+  answer: Answer | null = null;
+  journal: Journal | null = null;
+  /** Why answers have stopped coming. */
+  problem: string | null = null;
+  /** The kernel that was followed here is gone, or has started again. */
+  fate: "restarted" | "died" | "shut down" | null = null;
+  /** Pushes stop while the kernel is idle, so old data is then no fault. */
+  pushed = false;
+  private receivedAt = 0;
+  private pid: number | null = null;
+  private readonly listeners = new Set<() => void>();
+
+  constructor(
+    public kernelId: string | null,
+    private readonly clock: () => number = () => Date.now() / 1000,
+  ) {}
+
+  /** The time on the server's clock, which may differ from the browser's. */
+  get now(): number {
+    return this.answer ? this.answer.now + this.clock() - this.receivedAt : this.clock();
+  }
+
+  get cursor(): string | null {
+    const tooLong = Object.values(this.journal?.curves ?? {}).some((c) => c.length > MAX_POINTS);
+    return tooLong ? null : (this.journal?.cursor ?? null);
+  }
+
+  get kernel() {
+    return this.answer?.kernels?.find((kernel) => kernel.id === this.kernelId) ?? null;
+  }
+
+  get recording(): boolean {
+    return this.journal !== null && !this.journal.state.exit;
+  }
+
+  get running(): Cell | null {
+    const newest = this.journal?.cells.at(-1);
+    return this.recording && newest && newest.ended === undefined ? newest : null;
+  }
+
+  /** Seconds since the figures were measured. */
+  get age(): number {
+    const measured = (this.recording ? this.journal?.latest?.t : null) ?? this.answer?.now;
+    return measured === undefined ? 0 : this.now - measured;
+  }
+
+  follow(kernelId: string | null, fate: Store["fate"] = null): void {
+    if (kernelId === this.kernelId) return;
+    this.kernelId = kernelId;
+    this.journal = this.pid = null;
+    this.fate = fate;
+    this.notify();
+  }
+
+  receive(answer: Answer, pushed = false): void {
+    if (answer.protocol !== PROTOCOL) {
+      this.fail("jupyter_memmagic was upgraded. Restart the server and reload this page.");
+      return;
+    }
+    const wasRunning = this.running !== null;
+    this.answer = answer;
+    this.pushed = pushed;
+    this.receivedAt = this.clock();
+    this.problem = null;
+    this.noticeRestart(wasRunning);
+    if (answer.journal !== undefined) this.merge(answer.journal);
+    if (this.recording) this.fate = null;
+    this.notify();
+  }
+
+  fail(problem: string): void {
+    this.problem = problem;
+    this.notify();
+  }
+
+  subscribe(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  notify(): void {
+    this.listeners.forEach((listener) => listener());
+  }
+
+  private noticeRestart(wasRunning: boolean): void {
+    const kernel = this.kernel;
+    if (!kernel?.pid) return;
+    if (this.pid !== null && this.pid !== kernel.pid) {
+      this.fate ??= "restarted";
+    } else if (this.pid !== null && kernel.resident_bytes === null && wasRunning) {
+      this.fate = "died";
+    }
+    this.pid = kernel.pid;
+  }
+
+  private merge(update: Journal | null): void {
+    const known = this.journal;
+    if (!update || update.whole || !known) {
+      this.journal = update?.whole ? update : null;
+      return;
+    }
+    for (const [figure, points] of Object.entries(update.curves)) {
+      (known.curves[figure] ??= []).push(...points);
+    }
+    const cells = new Map(known.cells.map((cell) => [cell.id, cell]));
+    for (const part of update.cells) {
+      if (cells.has(part.id) || part.began !== undefined) {
+        cells.set(part.id, { ...cells.get(part.id), ...part });
+      }
+    }
+    this.journal = {
+      ...known,
+      cursor: update.cursor,
+      latest: update.latest ?? known.latest,
+      cells: [...cells.values()].slice(-MAX_CELLS),
+      state: { ...known.state, ...update.state },
+    };
+  }
+}

@@ -1,0 +1,186 @@
+// @vitest-environment jsdom
+import { afterEach, describe, expect, it, vi } from "vitest";
+import { alignLines } from "../src/view/chart";
+import { formatPeak, formatSize, MIB } from "../src/view/format";
+import { Poller } from "../src/view/poller";
+import type { Answer, Journal, Point } from "../src/view/protocol";
+import { Store } from "../src/view/store";
+import { cellAt, chartsOf } from "../src/view/timeline";
+import { View } from "../src/view/view";
+
+// uPlot asks for this as it loads, and jsdom lacks it.
+vi.hoisted(() => {
+  window.matchMedia = () => new EventTarget() as MediaQueryList;
+});
+afterEach(() => vi.useRealTimers());
+
+function answer(journal: Partial<Journal> | null, pid = 7): Answer {
+  const sizes = { resident_bytes: MIB, children_bytes: 0, committed_bytes: null, swap_bytes: 0 };
+  const latest = { t: 100, bytes: { host: 300 * MIB, limit_used: 950 * MIB } };
+  const state = { limit: { bytes: 1000 * MIB, name: "container limit", source: "cgroup-v2" } };
+  return {
+    protocol: 1,
+    now: 100,
+    swap_total_bytes: 0,
+    kernels: [{ id: "k", name: "python3", path: "a.ipynb", pid, ...sizes }],
+    journal: journal && {
+      whole: true,
+      cursor: "a-1",
+      curves: {},
+      cells: [],
+      latest,
+      state,
+      ...journal,
+    },
+  };
+}
+
+function draw(store: Store): HTMLElement {
+  const host = document.createElement("div");
+  const view = new View(host, store);
+  view.setVisible(true);
+  view.setVisible(false);
+  return host;
+}
+
+describe("figures", () => {
+  it("are worded as in the reports", () => {
+    const sizes = [0, 1023, 2.44 * MIB, -453 * MIB, 2 ** 30 - 1, null].map(formatSize);
+    expect(sizes).toEqual(["0 B", "1 KiB", "2.4 MiB", "-453 MiB", "1 GiB", "unknown"]);
+    expect(formatPeak({ rise_bytes: 9 * MIB, delta_bytes: 0, peak_exact: false })).toBe(
+      "peak ~+9 MiB",
+    );
+    expect(formatPeak({ rise_bytes: 9 * MIB, delta_bytes: 9 * MIB, peak_exact: true })).toBe("");
+  });
+});
+
+describe("the store", () => {
+  it("merges the parts of a cell", () => {
+    const store = new Store("k");
+    store.receive(answer({ cells: [{ id: 1, began: 90, title: "fit()" }] }));
+    store.receive(answer({ whole: false, latest: null, state: {}, cells: [{ id: 1, line: 3 }] }));
+    expect(store.running).toEqual({ id: 1, began: 90, title: "fit()", line: 3 });
+    expect(store.journal?.state.limit?.name).toBe("container limit");
+    store.receive(
+      answer({
+        whole: false,
+        cells: [
+          { id: 1, ended: 99 },
+          { id: 0, ended: 99 },
+        ],
+      }),
+    );
+    expect([store.running, store.journal?.cells.length]).toEqual([null, 1]);
+  });
+
+  it("asks for the thinned history once its own is long", () => {
+    const store = new Store("k");
+    store.receive(answer({}));
+    expect(store.cursor).toBe("a-1");
+    const host = Array.from({ length: 7000 }, (_, time): Point => [time, 1]);
+    store.receive(answer({ whole: false, curves: { host } }));
+    expect(store.cursor).toBeNull();
+  });
+
+  it("drops the old process's figures at a restart", () => {
+    const store = new Store("k");
+    store.receive(answer({}));
+    store.receive(answer(null, 8));
+    expect([store.fate, store.journal]).toEqual(["restarted", null]);
+  });
+
+  it("refuses another protocol", () => {
+    const store = new Store("k");
+    store.receive({ ...answer({}), protocol: 2 });
+    expect(store.problem).toContain("upgraded");
+    expect(store.journal).toBeNull();
+  });
+});
+
+describe("the view", () => {
+  it("splits the limit, and says in words that it is nearly full", () => {
+    const store = new Store("k");
+    store.receive(answer({}));
+    const host = draw(store);
+    const bytes = (metric: string) =>
+      Number(host.querySelector<HTMLElement>(`[data-metric=${metric}]`)?.dataset.bytes) / MIB;
+    expect(["kernel-resident", "other", "free"].map(bytes)).toEqual([300, 650, 50]);
+    expect(host.textContent).toContain("95% full");
+    expect(host.textContent).toContain("Committednot reported");
+  });
+
+  it("gives the age of stale figures by the server's clock", () => {
+    let clock = 5000;
+    const store = new Store("k", () => clock);
+    store.receive(answer({}));
+    expect(draw(store).querySelector("[data-metric=age]")).toBeNull();
+    clock += 12;
+    expect(draw(store).querySelector("[data-metric=age]")?.textContent).toContain("12 s");
+  });
+
+  it("keeps users' text as text", () => {
+    const text = "<img src=x>`<b>`";
+    const store = new Store("k");
+    const state = {
+      variables: { items: [{ name: text, type: text, device: text, bytes: 1 }] },
+      findings: { items: [{ code: "x", summary: text, advice: text }] },
+    };
+    store.receive(answer({ state, cells: [{ id: 1, began: 1, ended: 2, title: text }] }));
+    const host = draw(store);
+    expect(host.querySelector("img, b")).toBeNull();
+    expect(host.textContent?.split("<img src=x>").length).toBe(7);
+  });
+});
+
+describe("the timeline", () => {
+  it("has no chart for an idle GPU", () => {
+    const card = { index: 0, uuid: "u", name: "T4", total_bytes: 1, shared_with_host: false };
+    const curves: Journal["curves"] = { host: [[1, 99 * MIB]], "gpu|u|device": [[1, 8 * MIB]] };
+    const journal = answer({ curves, state: { gpus: { devices: [card] } } }).journal!;
+    expect(chartsOf(journal).map(([title]) => title)).toEqual(["RAM"]);
+  });
+
+  it("orders times and keeps the higher of two readings", () => {
+    const points: Point[] = [
+      [2, 5],
+      [1, 1],
+      [2, 3],
+    ];
+    expect(alignLines([{ label: "", colour: "", points }])).toEqual([
+      [1, 2],
+      [1, 5],
+    ]);
+  });
+
+  it("finds the cell under a click", () => {
+    const cells = [
+      { id: 1, began: 0, ended: 1 },
+      { id: 2, began: 5 },
+    ];
+    expect([0.5, 1.2, 3, 50].map((time) => cellAt(cells, time, 0.5)?.id)).toEqual([
+      1,
+      1,
+      undefined,
+      2,
+    ]);
+  });
+});
+
+describe("the poller", () => {
+  it("follows the cursor, is not counted as activity, and stops when told", async () => {
+    vi.useFakeTimers();
+    const paths: string[] = [];
+    const poller = new Poller(new Store("k"), (path) => {
+      paths.push(path);
+      return Promise.resolve({ ok: true, json: () => Promise.resolve(answer({})) } as Response);
+    });
+    poller.setPace("watched");
+    await vi.advanceTimersByTimeAsync(350);
+    poller.setPace("off");
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(paths).toEqual([
+      "kernels/k?no_track_activity=1",
+      "kernels/k?no_track_activity=1&cursor=a-1",
+    ]);
+  });
+});
