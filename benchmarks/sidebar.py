@@ -33,9 +33,8 @@ def freshness(folder):
             wait_for_changes(lab.sidebar)
             gaps = [b - a for a, b in itertools.pairwise(lab.page.evaluate(WATCH))]
             (server.root / "stop").touch()
-    print(
-        f"between updates under the GIL: median {statistics.median(gaps):.2f} s, most {max(gaps):.2f} s"
-    )
+    typical, longest = statistics.median(gaps), max(gaps)
+    print(f"between updates under the GIL: median {typical:.2f} s, most {longest:.2f} s")
 
 
 def simulate(path, hours, cells):

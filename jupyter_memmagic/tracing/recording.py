@@ -69,6 +69,7 @@ class Recording:
         for figure, high in highs.items():
             size = reading[figure].size
             if figure not in earlier:
+                self.curves[figure].add(self.span.started_at, 0)
                 self.curves[figure].add(since, 0)
             self.curves[figure].add(time_s, size)
             if high > max(size, earlier.get(figure, 0)) + MIB:

@@ -1,5 +1,7 @@
 """Tables of lines and of stages."""
 
+from collections.abc import Iterator
+
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Line, Stage, line_movement
 from jupyter_memmagic.records.units import format_duration
@@ -18,8 +20,8 @@ def notable_lines(lines: list[Line], count: int, share: float = 0.02) -> list[Li
 
 
 def line_table(lines: list[Line]) -> Table:
-    on_gpu = any(wording.moved(line.gpu) for line in lines)
-    return Table([_line_row(line, on_gpu) for line in lines], right=(1,))
+    named = any(wording.moved(line.gpu) for line in lines)
+    return Table([row for line in lines for row in _line_rows(line, named)], right=(2,))
 
 
 def stage_table(stages: list[Stage], count: int) -> Table:
@@ -29,13 +31,18 @@ def stage_table(stages: list[Stage], count: int) -> Table:
     return Table(rows, right=(1,))
 
 
-def _line_row(line: Line, on_gpu: bool) -> Row:
-    change = wording.change(line.host, sampled=line.sampled)
-    peak = wording.peak(line.host, only_if_higher=True)
-    if on_gpu and (change or peak):
-        change = f"RAM {change}".strip()
-    source = shorten(line.source, _SOURCE_WIDTH)
-    return [Text(_place(line), "faint"), Text(change), Text(peak), Text(_gpu(line)), Text(source)]
+def _line_rows(line: Line, named: bool) -> Iterator[Row]:
+    """A row for RAM and one for the GPU. Where any line has both, each row says which."""
+    usages = [("RAM" * named, line.host)]
+    if line.gpu and wording.moved(line.gpu):
+        source = "kernel" if line.gpu_source == figures.PROCESS else line.gpu_source
+        usages = [*usages[: wording.moved(line.host)], (f"GPU {line.gpu_index} {source}", line.gpu)]
+    place, code = _place(line), shorten(line.source, _SOURCE_WIDTH)
+    for name, usage in usages:
+        change = wording.change(usage, sampled=line.sampled)
+        peak = wording.peak(usage, only_if_higher=True)
+        yield [Text(place, "faint"), Text(name, "faint"), Text(change), Text(peak), Text(code)]
+        place = code = ""
 
 
 def _place(line: Line) -> str:
@@ -45,15 +52,6 @@ def _place(line: Line) -> str:
     if line.function:
         place += f" in {shorten(line.function, 20)}"
     return "  " * (line.within is not None) + place
-
-
-def _gpu(line: Line) -> str:
-    if line.gpu is None or not wording.moved(line.gpu):
-        return ""
-    source = "kernel" if line.gpu_source == figures.PROCESS else line.gpu_source
-    change = wording.change(line.gpu, sampled=line.sampled)
-    peak = wording.peak(line.gpu, only_if_higher=True)
-    return " ".join(filter(None, [f"GPU {line.gpu_index} {source}", change, peak]))
 
 
 def _stage_row(stage: Stage) -> Row:

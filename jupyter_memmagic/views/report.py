@@ -53,7 +53,7 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
     if picture := sparkline(trace):
         blocks.insert(1 if headline else 0, picture)
     figures = (text.content for table in tables for row in table.rows for text in row)
-    if any(content.startswith(("~+", "~-", "peak ~")) or " ~+" in content for content in figures):
+    if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
         blocks.append(Table([[Text("~ sampled, so a briefer peak can be missed", "faint")]]))
     return blocks
 

@@ -21,7 +21,7 @@ from tests.support.live_view import (
 )
 
 IN_A_LAYOUT = "import ipywidgets\nipywidgets.VBox([ipywidgets.Label('top'), mm.MemoryWidget()])"
-GROW = "import time\npile = []\nfor _ in range(600):\n    pile.append(b'x' * 2**20)\n    time.sleep(0.1)"
+GROW = "import time\npile = [time.sleep(0.1) or b'x' * 2**20 for _ in range(600)]"
 
 
 def check_live_docked_and_in_a_cell(lab):

@@ -91,7 +91,9 @@ export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Si
   if (used !== null) {
     const rest = limit?.countsRam ? "Everything else" : "Reserved";
     const label = resident === null ? "In use" : rest;
-    parts.push({ label, bytes: less(used, resident, children), tone: "other", metric: "other" });
+    const others = less(used, resident, children);
+    // A limit that is only announced is not known to count anything else.
+    if (others) parts.push({ label, bytes: others, tone: "other", metric: "other" });
     parts.push({ label: "Free", bytes: less(total, used), tone: "free", metric: "free" });
   }
   return (

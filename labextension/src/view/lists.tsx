@@ -67,7 +67,7 @@ function cellNote({ host, gpu, status }: Cell): string {
     host && formatPeak(host),
     gpu && onGpu(gpu) && `GPU ${onGpu(gpu)}`,
   ]
-    .filter(Boolean)
+    .flatMap((part) => (part ? [part.replaceAll(" ", "\u00a0")] : []))
     .join(" · ");
 }
 
