@@ -19,6 +19,7 @@ optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
 """
 WORKLOADS = {
     "tightest loop": "for i in range(10_000_000):\n    pass",
+    "tightest while loop": "i = 0\nwhile i < 6_000_000:\n    i += 1",
     "object churn": "for i in range(10):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
     "pandas": "for i in range(10):\n    table.sort_values('key').groupby('key').mean()",
     "PyTorch training": (
@@ -44,7 +45,7 @@ def timed(kernel, code):
 
 
 def timing_kernel(setup="pass", load=True):
-    kernel = Kernel(load=load)
+    kernel = Kernel(load=load, env={"OMP_NUM_THREADS": str(psutil.cpu_count())})
     kernel.do(
         "import time\nCELL_SECONDS = [0]\nshell = get_ipython()\n"
         "def timed_run_cell(*args, run=shell.run_cell, **kwargs):\n"
@@ -108,6 +109,21 @@ def slowdown(rounds):
             )
 
 
+def large_heaps(rounds):
+    """The cell binds a name, so that the last census cannot be reused."""
+    for count in (2_000_000, 20_000_000):
+        with timing_kernel(f"rows = [(str(n),) for n in range({count // 2})]") as kernel:
+            times = interleave(
+                rounds,
+                {
+                    "quiet": lambda: timed(kernel, "marker = [0]"),
+                    "traced": lambda: timed(kernel, "%%memtrace\nmarker = [0]"),
+                },
+            )
+        added = statistics.median(times["traced"]) - statistics.median(times["quiet"])
+        print(f"added to a cell beside {count:,} objects: {added * 1000:.1f} ms")
+
+
 def footprint(_rounds):
     with timing_kernel(load=False) as kernel:
         process = psutil.Process(kernel.pid)
@@ -131,7 +147,7 @@ def footprint(_rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (empty_cell, footprint, slowdown)}
+    parts = {part.__name__: part for part in (empty_cell, large_heaps, footprint, slowdown)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--rounds", type=int, default=21)

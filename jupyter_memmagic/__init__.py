@@ -4,16 +4,33 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jupyter_memmagic.notebook.api import history, last, mark, trace
+    from jupyter_memmagic.notebook.api import history, holders, last, mark, trace
     from jupyter_memmagic.notebook.widget import MemoryWidget
+    from jupyter_memmagic.records.holder import Finding, Holder
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
     from jupyter_memmagic.records.usage import Usage
 
 __version__ = "0.1.0"
-__all__ = ["Gpu", "Line", "MemoryWidget", "Trace", "Usage", "history", "last", "mark", "trace"]
+__all__ = [
+    "Finding",
+    "Gpu",
+    "Holder",
+    "Line",
+    "MemoryWidget",
+    "Trace",
+    "Usage",
+    "history",
+    "holders",
+    "last",
+    "mark",
+    "trace",
+]
 
 # Names load on first use, so that the recorder process pays for none of them.
 _HOMES = {
+    "Finding": "records.holder",
+    "Holder": "records.holder",
+    "holders": "notebook.api",
     "Gpu": "records.trace",
     "Line": "records.trace",
     "MemoryWidget": "notebook.widget",

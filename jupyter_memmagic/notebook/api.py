@@ -1,8 +1,14 @@
 """The functions of `import jupyter_memmagic as mm`."""
 
+import sys
+
+from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
+from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.block import Block
 from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.tracing import current
 
@@ -41,3 +47,13 @@ def mark(name: str) -> None:
     if tracer := current.get():
         with output.contained():
             tracer.mark(name)
+
+
+def holders() -> list[Holder]:
+    """Who holds memory now, largest first: variables, and what `%whos` cannot see."""
+    tracer, shell = current.get(), output.running_shell()
+    if tracer and tracer.inventory.shell:
+        inventory = tracer.inventory
+    else:
+        inventory = Inventory(shell.user_ns if shell else sys._getframe(1).f_globals, shell)
+    return list_holders(Walk(ASKED_BUDGET_S).run(inventory.roots()), inventory.cells)

@@ -4,6 +4,7 @@ import sys
 from types import TracebackType
 from typing import Any
 
+from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.records.trace import Trace
@@ -32,6 +33,9 @@ class Block:
             caller = sys._getframe(1)
             if caller.f_globals.get("__package__") != __package__:
                 tracer.sources.add_file(caller.f_code.co_filename)
+            inventory = tracer.inventory
+            if inventory.shell is None and caller.f_globals is not inventory.namespace:
+                inventory = Inventory(caller.f_globals)
             cell = tracer.outermost() or Subject()
             subject = Subject(
                 source=self._source,
@@ -40,7 +44,7 @@ class Block:
                 cell_id=cell.cell_id,
                 reset_peaks=self._reset_peaks,
             )
-            self._open = (tracer, tracer.begin(subject))
+            self._open = (tracer, tracer.begin(subject, inventory))
         return self
 
     def __exit__(
@@ -65,6 +69,11 @@ class Block:
 
     def __repr__(self) -> str:
         return repr(self._trace) if self._trace else "<memory trace, not finished>"
+
+
+def watch_loop(block: Block, line: int) -> int:
+    """The key for a loop in the block's code; one that no watch has, if the block is not traced."""
+    return block._open[0].watch_loop(block._open[1], line) if block._open else -1
 
 
 def announce(block: Block, filename: str, source: CellSource, compiled_line: int) -> None:

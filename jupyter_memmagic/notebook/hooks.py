@@ -14,12 +14,15 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.cell_text import align, body_of, split_header
+from jupyter_memmagic.notebook.loop_marks import LoopMarks
 from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.notebook.patch import MethodPatch
 from jupyter_memmagic.records.trace import Status
 from jupyter_memmagic.tracing import current
+from jupyter_memmagic.tracing.bulletin import Bulletin
 from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
 from jupyter_memmagic.tracing.sources import CellSource, first_line
 from jupyter_memmagic.tracing.tracer import Tracer
@@ -31,7 +34,6 @@ _TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
 class _Cell:
     source: CellSource
     options: Options | None
-    brief: bool
     recording: Recording
     # The code that runs next belongs to this: the cell, or the body of a stacked magic.
     expected: CellSource | None
@@ -43,6 +45,10 @@ class CellHooks:
         self.report_every_cell = False
         self._shell, self._tracer = shell, tracer
         self._cell: _Cell | None = None
+        self._bulletin = Bulletin(tracer)
+        self._loop_marks = LoopMarks(shell, tracer)
+        tracer.inventory = Inventory(shell.user_ns, shell)
+        tracer.inventory.note_bindings(None)
         self._transformed = ("", "")
         self._interrupted = False
         self._events: dict[str, Callable[..., None]] = {
@@ -60,6 +66,7 @@ class CellHooks:
 
     def remove(self) -> None:
         self._cell = None
+        self._loop_marks.remove()
         for event, callback in self._events.items():
             self._shell.events.unregister(event, callback)
         self._transform_cell.undo()
@@ -99,6 +106,7 @@ class CellHooks:
             cell.filenames.add(code.co_filename)
             cell.expected = None
         if code.co_filename in cell.filenames:
+            self._tracer.imports.before_statement(code)
             self._tracer.statement(
                 cell.recording, *sources.locate(code.co_filename, first_line(code))
             )
@@ -111,6 +119,7 @@ class CellHooks:
                     self._begin(info)
                 elif cell := self._own_cell():
                     cell.expected = body_of(cell.source, info.raw_cell)
+                    self._loop_marks.expect(cell.recording, cell.expected)
         except KeyboardInterrupt:
             # IPython would swallow it here and run the cell, so it is raised a moment later.
             self._interrupted = True
@@ -127,42 +136,55 @@ class CellHooks:
         source = align(
             count, typed, self._transformed[1] if self._transformed[0] == typed else typed
         )
-        self._follow_time_magic(source)
+        timed = self._follow_time_magic(source)
         self._tracer.sources.namespace_id = id(self._shell.user_global_ns)
-        brief = self.report_every_cell and header is None
         subject = Subject(
             source=typed,
             execution_count=count,
             cell_id=getattr(info, "cell_id", None),
-            detailed=brief or header is not None,
+            detailed=self.report_every_cell or header is not None,
         )
         options = header.options if header else None
         recording = self._tracer.begin(subject)
-        self._cell = _Cell(source, options, brief, recording, source, set())
+        self._cell = _Cell(source, options, recording, source, set())
+        self._loop_marks.expect(recording, source, timed)
 
-    def _follow_time_magic(self, source: CellSource) -> None:
+    def _follow_time_magic(self, source: CellSource) -> CellSource | None:
         """`%%time` compiles its body under one fixed name."""
         found = _TIME_MAGIC.search(source.text) if "%%time" in source.text else None
         if found and (body := body_of(source, source.text[found.end() :])):
             for filename in ("<timed exec>", "<timed eval>"):
                 self._tracer.sources.add(filename, body)
+            return body
+        return None
 
     def _after_statements(self) -> None:
         if (cell := self._own_cell()) and not self._is_nested():
             with output.contained(KeyboardInterrupt):
                 self._tracer.end_statements(cell.recording)
+                self._tracer.imports.before_statement(None)
 
     def _after_cell(self, result: Any) -> None:
         cell = self._own_cell()
         if cell is None or self._is_nested():
             return
         self._cell = None
+        self._loop_marks.remove()
         with output.contained(KeyboardInterrupt):
             entry = self._tracer.end(cell.recording, _status(result))
-            if cell.options:
-                output.deliver(self._shell, self._tracer.history.resolve(entry), cell.options)
-            elif cell.brief and self.report_every_cell:
-                output.show_brief(self._tracer.history.resolve(entry))
+            subject, findings = cell.recording.subject, []
+            if subject.detailed:
+                trace = self._tracer.history.resolve(entry)
+                findings = trace.findings
+                if cell.options:
+                    output.deliver(self._shell, trace, cell.options)
+                elif self.report_every_cell:
+                    output.show_brief(trace)
+            sizes = {figure: gauge.last for figure, gauge in cell.recording.span.gauges.items()}
+            self._bulletin.after_cell(subject.execution_count, sizes)
+            self._bulletin.post(
+                subject.cell_id or subject.source, subject.execution_count, findings
+            )
 
     def _own_cell(self) -> _Cell | None:
         """The open cell, unless this is a forked child or another subshell's thread."""

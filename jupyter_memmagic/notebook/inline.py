@@ -10,10 +10,11 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from jupyter_memmagic.notebook.block import Block, announce
+from jupyter_memmagic.notebook.block import Block, announce, watch_loop
 from jupyter_memmagic.notebook.cell_text import align, leading_blank_lines
 from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.tracing import current
+from jupyter_memmagic.tracing.loop_marks import LoopMarker
 from jupyter_memmagic.tracing.sources import first_line
 
 
@@ -32,19 +33,20 @@ def run_traced(
     cell = tracer.outermost() if tracer else None
     count = cell.execution_count if cell else None
     filename = shell.compile.cache(compiled, count or shell.execution_count, raw_code=typed)
-    statements = _compile(shell, compiled, filename)
+    tree = shell.transform_ast(shell.compile.ast_parse(compiled, filename=filename))
+    _compile(shell, tree.body, filename)  # Code that cannot run gets an error, and no report.
     source = align(count, typed, compiled)
     result = None
     with Block(None if header else code, options, source=typed) as block:
-        for statement in statements:
+        LoopMarker(lambda line: watch_loop(block, source.editor_line(line))).visit(tree)
+        for statement in _compile(shell, tree.body, filename):
             announce(block, filename, source, first_line(statement))
             result = eval(statement, shell.user_global_ns, local_ns or shell.user_ns)
     return None if _ends_in_semicolon(compiled) else result
 
 
-def _compile(shell: InteractiveShell, compiled: str, filename: str) -> list[CodeType]:
+def _compile(shell: InteractiveShell, nodes: list[ast.stmt], filename: str) -> list[CodeType]:
     __tracebackhide__ = True
-    nodes = shell.transform_ast(shell.compile.ast_parse(compiled, filename=filename)).body
     statements = []
     with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
         for node in nodes:

@@ -16,7 +16,7 @@ from traitlets import Bool, Int, observe
 
 from jupyter_memmagic.notebook.hooks import CellHooks
 from jupyter_memmagic.notebook.inline import run_traced
-from jupyter_memmagic.notebook.options import OptionError, cell_options, split_options
+from jupyter_memmagic.notebook.options import OptionError, cell_options, flags, split_options
 from jupyter_memmagic.tracing.history import HISTORY_SIZE
 from jupyter_memmagic.tracing.tracer import Tracer
 
@@ -105,16 +105,7 @@ class MemMagic(Magics):
             %memwatch            the sidebar; in this cell where there is no sidebar
             %memwatch --widget   the ipywidget itself, docked in the sidebar
         """
-        docked_widget = "--widget" in _flags("memwatch", line, "--widget")
+        docked_widget = "--widget" in flags("memwatch", line, "--widget")
         from jupyter_memmagic.notebook.widget import watch  # ipywidgets is slow to import.
 
         watch(docked_widget)
-
-
-def _flags(magic: str, line: str, *known: str) -> set[str]:
-    words = line.partition("#")[0].split()
-    for word in words:
-        if word not in known:
-            takes = f"It takes {' and '.join(known)}." if known else "It takes none."
-            raise UsageError(f"%{magic} has no option {word!r}. {takes}")
-    return set(words)

@@ -1,4 +1,4 @@
-"""The options of `%%memtrace` and `%memtrace`."""
+"""The options of the magics."""
 
 import keyword
 import re
@@ -49,3 +49,15 @@ def cell_options(line: str) -> Options:
     if rest and not rest.startswith("#"):
         raise OptionError(f"%%memtrace takes its code on the lines below, not {rest!r}. {_USAGE}")
     return options
+
+
+def flags(magic: str, line: str, *known: str) -> set[str]:
+    """For magics that take only switches."""
+    from IPython.core.error import UsageError  # Scripts use this module without IPython.
+
+    words = line.partition("#")[0].split()
+    for word in words:
+        if word not in known:
+            takes = f"It takes {' and '.join(known)}." if known else "It takes none."
+            raise UsageError(f"%{magic} has no option {word!r}. {takes}")
+    return set(words)

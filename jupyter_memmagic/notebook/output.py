@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jupyter_memmagic.notebook.options import Options
-from jupyter_memmagic.records.base import load_views
+from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.trace import Trace
 
 _told: set[str] = set()
@@ -40,9 +40,13 @@ def deliver(shell: Any, trace: Trace, options: Options) -> None:
     if shell is None:
         print(trace, file=sys.stderr)  # A script's standard output may be its product.
         return
-    _display(*load_views().as_text_and_html(trace))
+    show(trace)
     if options.plot:
         _show_figure(shell, trace)
+
+
+def show(record: Record) -> None:
+    _display(*load_views().as_text_and_html(record))
 
 
 def show_brief(trace: Trace) -> None:

@@ -3,7 +3,7 @@
 import os
 import time
 
-from jupyter_memmagic.probes.family import Family, weigh
+from jupyter_memmagic.probes.family import Family, anonymous_size, weigh
 from jupyter_memmagic.records.units import MIB
 
 # Weighing walks every page, so it gets a share of one core and a reserve for bursts.
@@ -12,6 +12,7 @@ _RESERVE_S = 0.4
 # A cell waits for a weighing only when it is this quick.
 _AFFORDABLE_S = 0.15
 _WORTH_WEIGHING_BYTES = 8 * MIB
+_REWEIGH_AFTER_S = 0.3
 
 
 class ChildrenProbe:
@@ -20,6 +21,9 @@ class ChildrenProbe:
     def __init__(self, pid: int) -> None:
         self.pids: frozenset[int] = frozenset()
         self.exact = True
+        # What forked children added without growing: their copies of the parent's pages.
+        self.copied = 0
+        self._weighed_at = 0.0
         self._pid = pid
         self._family = Family(pid)
         self._weights: dict[int, int] = {}
@@ -34,7 +38,7 @@ class ChildrenProbe:
             sizes = self._weigh(sizes)
         self._weights = {pid: self._weights[pid] for pid in sizes if pid in self._weights}
         self._sizes_then = {pid: self._sizes_then.get(pid, size) for pid, size in sizes.items()}
-        self.pids = frozenset(sizes)
+        self.pids, self.copied = frozenset(sizes), self.copied if sizes else 0
         return sum(
             max(0, self._weights.get(pid, 0) + size - self._sizes_then[pid])
             for pid, size in sizes.items()
@@ -55,9 +59,8 @@ class ChildrenProbe:
             return self._credit_s > 0
         moved = sum(abs(size - self._sizes_then[pid]) for pid, size in sizes.items())
         # Copy-on-write changes no resident size, so spare credit buys a weighing anyway.
-        return self._credit_s >= _RESERVE_S / 2 and (
-            moved > _WORTH_WEIGHING_BYTES or self._credit_s >= _RESERVE_S
-        )
+        due = moved > _WORTH_WEIGHING_BYTES or now - self._weighed_at > _REWEIGH_AFTER_S
+        return due and self._credit_s >= _RESERVE_S / 2
 
     def _weigh(self, sizes: dict[int, int]) -> dict[int, int]:
         started = time.thread_time()
@@ -69,5 +72,11 @@ class ChildrenProbe:
         if after.keys() == sizes.keys():
             self._weights = {pid: weights.by_pid.get(pid, 0) for pid in sizes}
             self._sizes_then = {pid: max(size, after[pid]) for pid, size in sizes.items()}
-            self.exact = weights.exact
+            self.exact, self._weighed_at = weights.exact, time.monotonic()
+            parent = anonymous_size(self._pid)
+            self.copied = sum(
+                max(0, self._weights[pid] - max(0, size - parent))
+                for pid, size in self._sizes_then.items()
+                if 0 < 0.8 * parent <= size
+            )
         return after

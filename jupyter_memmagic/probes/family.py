@@ -44,6 +44,11 @@ class Family:
         return found
 
 
+def anonymous_size(pid: int) -> int:
+    pages = _statm(pid) if sys.platform == "linux" else []
+    return (pages[1] - pages[2]) * os.sysconf("SC_PAGE_SIZE") if pages else 0
+
+
 def weigh(pid: int, descendants: list[int]) -> Weights:
     """What the descendants add, each page counted once. Costs about 10 ms a GiB resident."""
     parent = _rollup(pid) if sys.platform == "linux" else {}

@@ -35,6 +35,8 @@ _SHAPES: dict[str, Any] = {
     "limit": {"bytes": int, "source": str, "name": str},
     "gpus": {"devices": [{"index": int, "uuid": str, "name": str, "total_bytes": _SIZE}]},
     "allocators": {"items": [{"name": str, "gpu": _TEXT, "in_use_bytes": int}]},
+    "variables": {"items": [{"name": str, "type": str, "device": str, "bytes": int}]},
+    "findings": {"items": [{"code": str, "summary": str, "advice": str}]},
     "faults": {"messages": [str]},
     "exit": {"reason": str},
 }

@@ -30,6 +30,7 @@ class _Span:
 
     def __init__(self, before: Sizes | None) -> None:
         self.before = before
+        self.copied = 0
         self.curves: dict[str, Thinner] = defaultdict(Thinner)
 
 
@@ -123,6 +124,7 @@ class Service:
             "after": {figure: size for figure, size in after.items() if trusted(figure)},
             "curves": {f: curve.points() for f, curve in span.curves.items() if trusted(f)},
             "limit": limit and limit.to_dict(),
+            "copied": span.copied,
             "children_exact": self._sampler.children.exact,
             "gpus": self._sampler.gpus.describe(),
             "faults": self._sampler.faults(),
@@ -133,6 +135,7 @@ class Service:
         sizes, spike = self._sampler.sample()
         self._sampled_at = now = time.monotonic()
         for span in self._spans.values():
+            span.copied = max(span.copied, self._sampler.children.copied)
             for figure, size in sizes.items():
                 span.curves[figure].add(now, size)
         if self._scribe and (figures.HOST in sizes or self._sampler.kernel_is_alive()):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.holder import Finding, Holder
 from jupyter_memmagic.records.usage import Usage, movement
 
 Status = Literal["ok", "error", "interrupted"]
@@ -111,8 +112,10 @@ class Trace(Record):
     workers: list[Record] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
-    variables: list[Record] = field(default_factory=list)
-    findings: list[Record] = field(default_factory=list)
+    variables: list[Holder] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # Some iterations of the longest loop: how many were done, and after how many seconds.
+    iterations: list[tuple[int, float]] = field(default_factory=list)
     timeline: dict[str, Curve] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)

@@ -1,13 +1,16 @@
 """Joins what the kernel measured with what the recorder sampled into a `Trace`."""
 
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.trace import Limit, Status, Trace
 from jupyter_memmagic.tracing.evidence import Evidence
+from jupyter_memmagic.tracing.examination import Examination
 from jupyter_memmagic.tracing.gpus import GpuTable
 from jupyter_memmagic.tracing.lines import build_lines
 from jupyter_memmagic.tracing.recording import MAX_STAGES, Recording
@@ -18,6 +21,7 @@ class Ending(NamedTuple):
     status: Status
     devices: dict[str, FrameworkDevice]
     faults: list[str]
+    examination: Examination | None
 
 
 class Surroundings(NamedTuple):
@@ -32,7 +36,7 @@ def assemble(
     summary: Message | None,
     surroundings: Surroundings,
     sources: Sources,
-) -> Trace:
+) -> Case:
     evidence = Evidence(recording, summary)
     table = GpuTable(evidence, summary["gpus"] if summary else [], ending.devices)
     if summary is None:
@@ -64,7 +68,7 @@ def assemble(
     if recording.marks_dropped:
         notices.append(f"Only the first {MAX_STAGES} marks of a trace are kept.")
     subject, span = recording.subject, recording.span
-    return Trace(
+    trace = Trace(
         execution_count=subject.execution_count,
         cell_id=subject.cell_id,
         label=subject.label,
@@ -88,6 +92,15 @@ def assemble(
         unknown=unknown | table.unknown,
         notices=notices,
     )
+    case = Case(trace, subject.source)
+    if ending.examination is None:
+        return case
+    places = {p for s in recording.statements for shares in s.shares.values() for p in shares}
+    looping = frozenset(sources.locate(p.filename, p.line)[1] for p in places if sources.in_loop(p))
+    case = replace(
+        case, looping_lines=looping, copied_by_workers=summary["copied"] if summary else 0
+    )
+    return ending.examination.conclude(case, recording, table.timeline_name)
 
 
 def _reason(figure: str, recorder_fault: str | None) -> str:

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from jupyter_memmagic.diagnosis.diagnostician import Diagnostician
 from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
@@ -18,11 +19,12 @@ HISTORY_SIZE = 1000
 
 
 class Entry:
-    __slots__ = ("content", "summary")
+    __slots__ = ("content", "is_quiet", "summary")
 
     def __init__(self, recording: Recording, ending: Ending) -> None:
         self.content: tuple[Recording, Ending] | Trace = (recording, ending)
         self.summary: Message | None = None
+        self.is_quiet = ending.examination is None
 
     def receive(self, summary: Message) -> None:
         if not isinstance(self.content, Trace):
@@ -35,6 +37,7 @@ class History:
         self._entries: deque[Entry] = deque(maxlen=HISTORY_SIZE)
         self._lock = threading.RLock()
         self._has_drafts = False
+        self._diagnostician = Diagnostician()
 
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
@@ -63,7 +66,8 @@ class History:
         if self._has_drafts:
             self._has_drafts = False
             for entry in list(self._entries):
-                if entry.summary and while_():
+                # A detailed trace looks at the user's objects, which only their thread may do.
+                if entry.summary and entry.is_quiet and while_():
                     self.resolve(entry)
                 self._has_drafts |= not isinstance(entry.content, Trace)
 
@@ -76,4 +80,5 @@ class History:
             ending.faults.extend(self._link.new_journal_fault(summary))
         shm = read_shm()
         surroundings = Surroundings(limit, shm.total if shm else None, self._link.fault)
-        return assemble(recording, ending, summary, surroundings, self._sources)
+        case = assemble(recording, ending, summary, surroundings, self._sources)
+        return self._diagnostician.judge(case) if ending.examination else case.trace

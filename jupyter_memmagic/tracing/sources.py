@@ -58,6 +58,18 @@ class Sources:
             text = "".join(cell.text.split("\n", number)[number - 1 : number])
         return number, text.strip()[:_MAX_LINE_CHARACTERS]
 
+    def in_loop(self, place: Place) -> bool:
+        """Whether a line of a function stands under a `for` or `while`, by its indentation."""
+        indent = None
+        for number in range(place.line, max(0, place.line - 200), -1):
+            text = linecache.getline(place.filename, number)
+            code, depth = text.strip(), len(text) - len(text.lstrip())
+            if code and not code.startswith("#") and (indent is None or depth < indent):
+                if code.startswith(("for ", "while ", "def ")) or depth == 0:
+                    return depth > 0 and not code.startswith("def ")
+                indent = depth
+        return False
+
     def stack(self, thread: int) -> Stack:
         """The user's lines that a thread is in, outermost first."""
         places = []

@@ -1,14 +1,18 @@
 """Opens and closes traces. One tracer serves the whole process, as the peak counters do."""
 
+import sys
 import threading
 import time
 
+from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.assembly import Ending
 from jupyter_memmagic.tracing.companion import Beat, Companion
+from jupyter_memmagic.tracing.examination import Examination
 from jupyter_memmagic.tracing.history import Entry, History
+from jupyter_memmagic.tracing.imports import ImportLedger
 from jupyter_memmagic.tracing.link import RecorderLink
 from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.progress import Progress
@@ -32,14 +36,20 @@ class Tracer:
         self._open: list[Recording] = []
         self.history = History(self._link, self._meter, self.sources)
         self._count = 0
+        self._examinations: dict[int, Examination] = {}
+        self.inventory = Inventory(vars(sys.modules["__main__"]))
+        self.imports = ImportLedger()
         self._sampling_fault: str | None = None
         # Started now, so that its stack is not counted in the first trace.
         self._companion = Companion(self._on_beat)
 
-    def begin(self, subject: Subject) -> Recording:
+    def begin(self, subject: Subject, inventory: Inventory | None = None) -> Recording:
         with self._lock:
             self._count += 1
             number = self._count
+        examination = (
+            Examination(inventory or self.inventory, self.sizes) if subject.detailed else None
+        )
         gpus = self._link.begin(number, subject, outermost=not self._open)
         with self._lock:
             if not self._open:
@@ -52,6 +62,8 @@ class Tracer:
             if subject.detailed:
                 recording.begin_statement(None, "", reading, gpus)
             self._open.append(recording)
+            if examination:
+                self._examinations[number] = examination
             self._companion.pace(running=True, sampling=self._is_sampling())
         return recording
 
@@ -75,6 +87,7 @@ class Tracer:
             with self._lock:
                 self._observe()
                 recording.end_statement(gpus)
+            self._examinations[recording.number].end_statements()
 
     def mark(self, name: str) -> None:
         with self._lock:
@@ -96,10 +109,24 @@ class Tracer:
                 self._companion.pace(running=bool(self._open), sampling=self._is_sampling())
         self._progress.tell_allocators(reading)
         faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
-        entry = Entry(recording, Ending(status, dict(self._meter.devices), faults))
+        examination = self._examinations.pop(recording.number, None)
+        entry = Entry(recording, Ending(status, dict(self._meter.devices), faults, examination))
         self.history.add(entry)
         self._link.end(recording, status, entry.receive)
         return entry
+
+    def watch_loop(self, recording: Recording, line: int) -> int:
+        return self._examinations[recording.number].watch_loop(line)
+
+    def sizes(self) -> dict[str, int]:
+        with self._lock:
+            return {figure: level.size for figure, level in self._meter.read().items()}
+
+    def resident(self) -> int | None:
+        return self.sizes().get(figures.HOST)
+
+    def note(self, kind: str, **content: object) -> None:
+        self._link.note(kind, **content)
 
     def wait_for_journal(self) -> None:
         self._link.settle()
@@ -171,6 +198,8 @@ class Tracer:
         stacks = [self.sources.stack(recording.thread) for recording in self._open]
         now, reading = time.monotonic(), self._meter.read()
         moved = [r.observe(now, reading, s, beat) for r, s in zip(self._open, stacks, strict=True)]
+        for examination in list(self._examinations.values()):
+            examination.heap.on_beat()
         host = reading.get(figures.HOST)
         if host and (host.mark or 0) > host.size + MIB and self._may_reset():
             self._reset(reading)

@@ -7,6 +7,7 @@ from jupyter_memmagic.records.trace import Limit, Trace
 from jupyter_memmagic.records.units import format_size
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.holders import change_table
 from jupyter_memmagic.views.lines import line_table, notable_lines
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
 
@@ -30,6 +31,8 @@ def details(trace: Trace) -> list[Block]:
     lines = notable_lines(trace.lines, _LINES_SHOWN, share=0)
     if len(lines) > len(notable_lines(trace.lines, 6)):
         blocks.append(line_table(lines))
+    if len(trace.variables) > 4:
+        blocks.append(change_table(trace.variables[:12]))
     if trace.limit:
         blocks.append(Prose(limit_sentence(trace.limit), "faint"))
     subjects_by_reason: dict[str, list[str]] = {}

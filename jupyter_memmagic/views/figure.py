@@ -32,6 +32,8 @@ def draw(trace: Trace) -> Figure:
         for stage in trace.stages:
             axes.axvline(stage.at_s, color=GREY, linestyle=":", linewidth=1)
     top = grid[0, 0]
+    for _, time_s in trace.iterations:
+        top.axvline(time_s, ymax=0.04, color=GREY, linewidth=1)
     for stage in trace.stages[:: len(trace.stages) // _MAX_STAGE_LABELS + 1]:
         top.annotate(
             printable(shorten(stage.name, 24)),

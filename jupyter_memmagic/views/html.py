@@ -9,10 +9,12 @@ from html import escape
 
 from jupyter_memmagic.views.page import (
     Block,
+    Note,
     Picture,
     Prose,
     Row,
     Table,
+    Text,
     Tone,
     aligned,
     printable,
@@ -25,6 +27,8 @@ _TONES: dict[Tone, str] = {
     "warning": "color:#c76a00;font-weight:bold",
 }
 _MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:13px;line-height:20px"
+_PROSE = "font-size:13px;line-height:20px;max-width:760px"
+_NOTE = "margin:6px 0;padding:6px 10px;border-radius:4px;background-color:rgba(217,115,13,0.13)"
 _FRAME = "border-left:3px solid #4a90d9;padding:2px 0 2px 12px;margin:4px 0;overflow-x:auto"
 
 
@@ -37,9 +41,14 @@ def render(blocks: list[Block]) -> str:
 def _block(block: Block) -> str:
     if isinstance(block, Table):
         lines = "\n".join(map(_row, aligned(block)))
-        return f'<div style="{_MONOSPACE};white-space:pre;margin:3px 0">{lines}</div>'
+        return f'<div style="{_MONOSPACE};white-space:pre;margin:3px 0">{lines or " "}</div>'
     if isinstance(block, Prose):
         return _prose(block)
+    if isinstance(block, Note):
+        tag = f"[{block.code}]"
+        summary = f"{_with_code(block.summary)} {_row([Text(tag, 'faint')])}"
+        advice = "<br>".join(map(_with_code, block.advice.split("\n")))
+        return f'<div style="{_PROSE};{_NOTE}">{summary}<br><b>Fix:</b> {advice}</div>'
     if isinstance(block, Picture):
         source = "data:image/svg+xml;base64," + b64encode(block.svg.encode()).decode()
         style = "display:block;max-width:100%;margin:4px 0;background-color:transparent"
@@ -52,12 +61,15 @@ def _block(block: Block) -> str:
 
 
 def _prose(prose: Prose) -> str:
-    pieces = _escape(prose.content).split("`")
+    style = f"{_PROSE};margin:3px 0;{_TONES[prose.tone]}"
+    return f'<div style="{style}">{_with_code(prose.content)}</div>'
+
+
+def _with_code(content: str) -> str:
+    pieces = _escape(content).split("`")
     if len(pieces) % 2 == 0:
-        pieces = ["`".join(pieces)]
-    content = "".join(f"<code>{p}</code>" if i % 2 else p for i, p in enumerate(pieces))
-    style = f"font-size:13px;line-height:20px;max-width:760px;margin:3px 0;{_TONES[prose.tone]}"
-    return f'<div style="{style}">{content}</div>'
+        return "`".join(pieces)
+    return "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(pieces))
 
 
 def _row(row: Row) -> str:

@@ -35,6 +35,15 @@ class Prose:
 
 
 @dataclass(frozen=True, slots=True)
+class Note:
+    """A finding: its code, what happened, and what to do. Backquotes mark code here too."""
+
+    code: str
+    summary: str
+    advice: str
+
+
+@dataclass(frozen=True, slots=True)
 class Picture:
     """Left out of text."""
 
@@ -51,7 +60,7 @@ class Fold:
     essential: bool = False
 
 
-Block = Table | Prose | Picture | Fold
+Block = Table | Prose | Note | Picture | Fold
 
 
 def printable(content: str) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.holder import Accounts, Breakdown, Finding, Holder, Release
 from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.views import wording
+from jupyter_memmagic.views import holders, wording
 from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Prose, Table
@@ -28,6 +29,11 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Allocator: lambda allocator: [Table([allocator_row(allocator)])],
     Limit: lambda limit: [Prose(limit_sentence(limit))],
     Curve: _curve,
+    Holder: lambda holder: [holders.holder_table([holder])],
+    Finding: lambda finding: [holders.finding_note(finding)],
+    Accounts: holders.accounts_page,
+    Breakdown: holders.breakdown_page,
+    Release: holders.release_page,
 }
 
 

@@ -7,12 +7,14 @@ from jupyter_memmagic.records.units import MIB, format_duration, format_size
 from jupyter_memmagic.records.usage import Usage, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.details import details
+from jupyter_memmagic.views.holders import change_table, finding_note, legend
 from jupyter_memmagic.views.lines import line_table, notable_lines, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
 from jupyter_memmagic.views.svg import sparkline
 
 _LINES_SHOWN = 6
 _STAGES_SHOWN = 8
+_VARIABLES_SHOWN = 4
 _WORTH_A_ROW_BYTES = 4 * MIB
 _STATUS_WORDS = {"ok": "", "error": ", failed", "interrupted": ", interrupted"}
 
@@ -22,6 +24,7 @@ def report(trace: Trace) -> list[Block]:
     if trace.label:
         blocks.append(Table([[Text(shorten(trace.label, 80), "strong")]]))
     blocks += _overview(trace, list(_headline_rows(trace)))
+    blocks += map(finding_note, trace.findings)
     blocks += [Prose(notice, "warning") for notice in trace.notices]
     return [*blocks, Fold([Text("details", "faint")], details(trace))]
 
@@ -40,22 +43,25 @@ def brief_report(trace: Trace) -> list[Block]:
     ]
     inside = [*_overview(trace, list(_headline_rows(trace))[1:]), *details(trace)]
     notices = [Prose(notice, "warning") for notice in trace.notices]
-    return [Fold(summary, inside, essential=True), *notices]
+    return [Fold(summary, inside, essential=True), *map(finding_note, trace.findings), *notices]
 
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
+    floor = max([MIB, *(abs(holder.delta_bytes or 0) / 50 for holder in trace.variables)])
+    variables = [h for h in trace.variables[:_VARIABLES_SHOWN] if abs(h.delta_bytes or 0) >= floor]
     tables = [
         Table(headline, right=(1,)),
         stage_table(trace.stages, _STAGES_SHOWN),
         line_table(notable_lines(trace.lines, _LINES_SHOWN)),
+        change_table(variables),
     ]
     blocks: list[Block] = [table for table in tables if table.rows]
     if picture := sparkline(trace):
         blocks.insert(1 if headline else 0, picture)
-    figures = (text.content for table in tables for row in table.rows for text in row)
+    figures = (text.content for table in tables[:-1] for row in table.rows for text in row)
     if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
         blocks.append(Table([[Text("~ sampled, so a briefer peak can be missed", "faint")]]))
-    return blocks
+    return blocks + legend(variables)
 
 
 def _headline_rows(trace: Trace) -> Iterator[Row]:

@@ -29,6 +29,13 @@ def sparkline(trace: Trace) -> Picture | None:
         for shape in _strip(series, row * (_LABEL_ROOM + _STRIP), trace.elapsed_s, len(strips))
     ]
     shapes += _time_axis(trace.stages, trace.elapsed_s, bottom)
+    if len(trace.iterations) > 2:
+        ticks = "".join(f"M{_x(t, trace.elapsed_s):.0f} {bottom}v-5" for _, t in trace.iterations)
+        shapes.append(f'<path d="{ticks}" stroke="{GREY}"/>')
+        if not trace.stages:
+            shapes.append(
+                _text((_LEFT + _RIGHT) / 2, bottom + 13, "ticks mark iterations", "middle")
+            )
     height = bottom + _AXIS_ROOM
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '

@@ -46,6 +46,24 @@ CELLS = {
     "unicode": "größe = '日本語 \\u2028'\ngröße",
     "windows line ends": "a = 1\r\nb = 2\r\na + b",
     "no stray children": "import os\ntry:\n    os.wait()\nexcept OSError:\n    print('none')",
+    "for with else": "for i in range(40):\n    if i == 50:\n        break\nelse:\n    print(i)",
+    "long for": "total = 0\nfor i in range(100_000):\n    total += i\ntotal",
+    "for with break": (
+        "def count():\n    try:\n        yield from range(99)\n    finally:\n        print('shut')\n"
+        "for i in count():\n    if i == 30:\n        break\nprint('after')"
+    ),
+    "for takes no item early": "it = iter(range(99))\nfor i in it:\n    if i == 40: break\nnext(it)",
+    "for over a user's iterator": (
+        "class It:\n    def __iter__(self):\n        print('iter'); self.n = 0; return self\n"
+        "    def __next__(self):\n        self.n += 1\n        return 1 // (500 - self.n)\n"
+        "for i in It():\n    pass"
+    ),
+    "for over a non-iterable": "iter = None\nfor i in 5:\n    pass",
+    "for over a changing dict": "d = {1: 1}\nfor k in d:\n    d[k + 1] = 1",
+    "while with else": "n = 0\nwhile n < 3:\n    n += 1\nelse:\n    print('done', n)",
+    "long while": "n = 0\nwhile (n := n + 1) < 99_999:\n    continue\nelse:\n    print('done', n)",
+    "while with break": "n = 0\nwhile True:\n    n += 1\n    if n == 9_999: break\nelse:\n    n = 0\nn",
+    "failing while": "n = 9_999\nwith open(os.devnull):\n    while 1 / n:\n        n -= 1",
     "no stray threads": "import threading\n[t for t in threading.enumerate() if 'memm' in repr(t)]",
     "no stray names": "sorted(n for n in globals() if not n.startswith('_i') and n != 'mm')",
 }

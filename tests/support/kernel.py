@@ -70,6 +70,8 @@ class Kernel:
             "JUPYTER_MEMMAGIC_DIR": str(home / "journals"),
             "IPYTHONDIR": str(home / "ipython"),
             "TF_CPP_MIN_LOG_LEVEL": "3",
+            # Tests run side by side, and OpenMP's threads spin when they must share a core.
+            "OMP_NUM_THREADS": "1",
             **(env or {}),
         }
         self.env.pop("PYTEST_CURRENT_TEST", None)  # ipykernel behaves differently if it is set.

@@ -30,6 +30,9 @@ class Framework(Protocol):
 
     def reset_peaks(self) -> None: ...
 
+    def empty_cache(self) -> None:
+        """Give cached memory back to the driver. Only `%memfree` may call this."""
+
 
 def imported(name: str) -> Any:
     """The module, if it has been imported to the end; else None."""

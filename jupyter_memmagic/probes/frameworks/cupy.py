@@ -24,3 +24,7 @@ class CuPy:
 
     def reset_peaks(self) -> None:
         """There is no peak to reset."""
+
+    def empty_cache(self) -> None:
+        if self.read():
+            imported("cupy").get_default_memory_pool().free_all_blocks()

@@ -33,6 +33,9 @@ class Jax:
     def reset_peaks(self) -> None:
         """JAX offers no reset."""
 
+    def empty_cache(self) -> None:
+        """JAX never gives its pool back."""
+
 
 def _known(stats: dict[str, Any], key: str) -> int | None:
     size = stats.get(key, -1)

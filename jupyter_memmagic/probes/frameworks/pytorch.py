@@ -39,6 +39,10 @@ class PyTorch:
         for backend, device in self._started_devices():
             backend.reset_peak_memory_stats(device.ordinal)
 
+    def empty_cache(self) -> None:
+        for kind in {reading.device.kind for reading in self.read()}:
+            getattr(imported("torch"), "cuda" if kind == "rocm" else kind).empty_cache()
+
     def _started_devices(self) -> Iterator[tuple[Any, FrameworkDevice]]:
         torch = imported("torch")
         for kind in ("cuda", "xpu") if torch else ():

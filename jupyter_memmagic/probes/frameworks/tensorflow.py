@@ -27,6 +27,9 @@ class TensorFlow:
             for name in names:
                 context.reset_memory_stats(name)
 
+    def empty_cache(self) -> None:
+        """TensorFlow never gives memory back."""
+
     def _devices(self, context: Any) -> dict[FrameworkDevice, list[str]]:
         if context is None:
             return {}

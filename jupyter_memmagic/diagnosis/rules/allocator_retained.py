@@ -1,0 +1,38 @@
+"""`allocator-retained`: memory was freed, but its allocator has not given it back."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.holder import HOST, Finding
+from jupyter_memmagic.records.units import MIB, format_size
+
+_WORTH_TELLING_BYTES = 100 * MIB
+_SHARE_OF_RESIDENT = 0.25
+
+
+def find(case: Case) -> Iterator[Finding]:
+    before, after = case.heap_before, case.heap_after
+    if before.anonymous is None or after.anonymous is None:
+        return
+    arrow = (after.arrow_in_use or 0) - (before.arrow_in_use or 0)
+    in_use = (after.malloc_in_use or 0) - (before.malloc_in_use or 0) + arrow
+    held = sum(v.delta_bytes or 0 for v in case.trace.variables if v.device == HOST)
+    # Resident memory that rose, or stayed, by more than what is in use.
+    surplus = after.anonymous - before.anonymous - (max(in_use, held) if held else in_use)
+    freed_by_arrow = max(0, -arrow)
+    if (after.arrow_peak or 0) > (before.arrow_peak or 0):
+        freed_by_arrow = (after.arrow_peak or 0) - (after.arrow_in_use or 0)
+    free, allocator = max(
+        (after.malloc_free or 0, "glibc's malloc"), (freed_by_arrow, "Arrow's pool")
+    )
+    retained = min(surplus, (after.malloc_free or 0) + freed_by_arrow)
+    if free and retained >= max(
+        _WORTH_TELLING_BYTES, _SHARE_OF_RESIDENT * (case.trace.host.after_bytes or 0)
+    ):
+        yield Finding(
+            "allocator-retained",
+            f"About {format_size(retained)} was freed but is still in RAM: {allocator} keeps it "
+            "for reuse. This is no leak.",
+            "Run `%memfree` if other programs need the room.",
+            retained,
+        )

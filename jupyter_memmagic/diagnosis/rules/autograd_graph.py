@@ -1,0 +1,39 @@
+"""`autograd-graph`: a tensor that is kept holds everything that computed it."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.census import Part
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.holdings import narrow
+from jupyter_memmagic.records.units import MIB, format_size
+
+_GRAPH_BYTES = 8 * MIB
+# backward() frees a graph's tensors but not its nodes, and no one step has this many.
+_GRAPH_NODES = 10_000
+
+
+def find(case: Case) -> Iterator[Finding]:
+    variables = [root for root in case.after.roots.values() if root.role == "variable"]
+    for root in sorted(variables, key=lambda root: -root.graph_bytes)[:3]:
+        was = None if root.name in case.rebound else case.before.roots.get(root.name)
+        if was and was.partial and was.length == root.length and not root.parts:
+            continue
+        grown = root.graph_bytes - (was.graph_bytes if was else 0)
+        nodes = root.graph_nodes - (was.graph_nodes if was else 0)
+        if grown >= _GRAPH_BYTES or nodes >= _GRAPH_NODES:
+            yield _describe(narrow(root, lambda part: part.graph_bytes))
+            return
+
+
+def _describe(part: Part) -> Finding:
+    size = "at least " * part.partial + format_size(part.graph_bytes)
+    summary = (
+        f"`{part.name}` keeps PyTorch's record of how it was computed: {size} in "
+        f"{int(part.graph_nodes):,} graph nodes and the tensors that they saved."
+    )
+    advice = (
+        "Unless you will call `backward()` on it, compute it under `with torch.no_grad():`, or "
+        "keep only its value: `.item()` for a loss, `.detach()` for an output or a hidden state."
+    )
+    return Finding("autograd-graph", summary, advice, int(part.graph_bytes), part.name)

@@ -1,0 +1,34 @@
+"""`output-cache` and `traceback-frames`: only IPython or a dead exception holds it."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.units import MIB, format_size
+
+_WORTH_TELLING_BYTES = 20 * MIB
+
+
+def find(case: Case) -> Iterator[Finding]:
+    outputs = [root for root in case.after.roots.values() if root.role == "output"]
+    total = sum(output.bytes for output in outputs)
+    if total >= _WORTH_TELLING_BYTES:
+        name = max(outputs, key=lambda output: output.bytes).name
+        yield Finding(
+            "output-cache",
+            f"IPython's output cache keeps {format_size(total)} that no variable needs, most in "
+            f"`{name}`. It stores the result of every cell that ends in an expression.",
+            "Run `%memfree`. To look at a large value without storing it, use `display(value)`.",
+            total,
+            name,
+        )
+    for root in case.after.roots.values():
+        if root.role == "traceback" and root.bytes >= _WORTH_TELLING_BYTES:
+            yield Finding(
+                "traceback-frames",
+                f"The last error still keeps {format_size(root.bytes)}: the variables of the "
+                "functions that were running, saved for `%debug`.",
+                "Run `%memfree` before you try again.",
+                root.bytes,
+                root.name,
+            )

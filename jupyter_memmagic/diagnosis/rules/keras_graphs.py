@@ -1,0 +1,100 @@
+"""`large-graph`, `retracing` and `models-accumulate`: TensorFlow's graphs take the memory."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.diagnosis.growth import grown_holder, rises, root_name
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.census import TracedFunction
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.units import MIB, format_size
+
+_MANY_TRACES = 5
+_LARGE_GRAPH_NODES = 3000
+# Training a layer takes a few dozen nodes for each of its variables.
+_NODES_A_VARIABLE = 150
+_MANY_MODELS = 5
+
+
+def find(case: Case) -> Iterator[Finding]:
+    earlier = {function.identity: function for function in case.before.functions}
+    added = max(0, case.trace.host.delta_bytes or 0)
+    new_nodes: dict[str, int] = {}
+    for function in case.after.functions:
+        was = earlier.get(function.identity, TracedFunction("", 0, 0, 0))
+        if function.traces - was.traces >= _MANY_TRACES:
+            yield _retracing(function, added)
+        elif function.traces > was.traces:
+            name = _owner(case, function.holder)
+            new_nodes[name] = new_nodes.get(name, 0) + function.nodes - was.nodes
+    for name, nodes in new_nodes.items():
+        yield from _large_graph(case, name, nodes, added)
+    yield from _models_accumulate(case)
+
+
+def _owner(case: Case, holder: str) -> str:
+    """The model whose function this is, else the function itself."""
+    owners = (m.holder for m in case.after.models if f"{holder}.".startswith(f"{m.holder}."))
+    return max(owners, key=len, default=holder)
+
+
+def _retracing(function: TracedFunction, added: int) -> Finding:
+    return Finding(
+        "retracing",
+        f"TensorFlow has built {function.traces} graphs for `{function.holder}`, and keeps them "
+        "all. It builds one for each new Python number or tensor shape that is passed in.",
+        "Pass tensors, as in `tf.constant(step)`, and for changing shapes use "
+        "`tf.function(reduce_retracing=True)`.",
+        added or None,
+        function.holder,
+    )
+
+
+def _large_graph(case: Case, name: str, nodes: int, added: int) -> Iterator[Finding]:
+    model = next((model for model in case.after.models if model.holder == name), None)
+    weights = getattr(case.after.roots.get(root_name(name)), "bytes", 0)
+    if nodes < max(_LARGE_GRAPH_NODES, _NODES_A_VARIABLE * (model.variables if model else 0)):
+        return
+    if added < max(8 * MIB, 2 * weights):
+        return
+    summary = (
+        f"The {format_size(added)} went into TensorFlow's graph for `{name}`, not into weights: "
+        f"the graph has {nodes:,} nodes"
+    )
+    advice = (
+        "A Python loop is copied into the graph once for each turn. Work on the whole batch at "
+        "once, or loop with `tf.range`."
+    )
+    if model and model.most_applied and model.most_applied[1] >= 4:
+        layer, times = model.most_applied
+        summary += f", since `{layer}` is applied {times} times and each use is a copy"
+        advice = (
+            f"Fold the slices into the batch axis and apply `{layer}` once: "
+            "`keras.ops.reshape(x, (-1, *slice_shape))`, then reshape its result back."
+        )
+    yield Finding(
+        "large-graph", summary + ". It is built once, on the first call.", advice, added, name
+    )
+
+
+def _models_accumulate(case: Case) -> Iterator[Finding]:
+    if case.models_built < _MANY_MODELS:
+        return
+    rise = next((rise for rise in rises(case) if rise.figure == figures.HOST), None)
+    # Blocks of one network are models too, but are never compiled.
+    kept = [model for model in case.after.models if model.compiled]
+    if rise is None or not kept:
+        return
+    holder = grown_holder(case, at_least=1)
+    holder = holder if holder and sum(m.holder.startswith(holder.name) for m in kept) > 2 else None
+    keeper = f"`{holder.name}` keeps them" if holder else "Keras keeps state for each"
+    yield Finding(
+        "models-accumulate",
+        f"This cell built {case.models_built} Keras models and RAM grew by "
+        f"{format_size(rise.trend.rise)} along with them. {keeper}.",
+        "Keep each model's score, not the model, and call `keras.backend.clear_session()` "
+        "before you build the next.",
+        rise.trend.rise,
+        holder.name if holder else None,
+        rise.line,
+    )

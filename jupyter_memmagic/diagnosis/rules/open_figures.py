@@ -1,0 +1,21 @@
+"""`open-figures`: pyplot keeps every figure until it is closed."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.holder import Finding
+
+_TOO_MANY = 15
+
+
+def find(case: Case) -> Iterator[Finding]:
+    before, after = case.open_figures
+    if after >= _TOO_MANY and after > before:
+        yield Finding(
+            "open-figures",
+            f"{after} matplotlib figures were open at the end of this cell, {after - before} of "
+            "them new. pyplot keeps each one, with its data, until it is closed.",
+            "Call `plt.close()` after you show or save a figure. `plt.close('all')` closes all.",
+            max(0, case.trace.host.delta_bytes or 0) or None,
+            "plt.get_fignums()",
+        )

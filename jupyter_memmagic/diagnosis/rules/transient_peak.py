@@ -1,0 +1,51 @@
+"""`transient-peak`: one line needs far more than the cell keeps, and the limit is near enough."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.trace import Line
+from jupyter_memmagic.records.units import MIB, format_size
+from jupyter_memmagic.records.usage import Usage
+
+_WORTH_TELLING_BYTES = 64 * MIB
+
+
+def find(case: Case) -> Iterator[Finding]:
+    trace = case.trace
+    if trace.status != "ok":
+        return
+    if trace.limit and trace.host.after_bytes is not None:
+        others = trace.limit.used_bytes - trace.host.after_bytes
+        usages = [(line, line.host) for line in trace.lines]
+        yield from _judge(usages, trace.host.delta_bytes, trace.limit.bytes, others, "RAM")
+    for gpu in trace.gpus:
+        usages = [(ln, ln.gpu) for ln in trace.lines if ln.gpu and ln.gpu_index == gpu.index]
+        kept = sum(allocator.in_use.delta_bytes or 0 for allocator in gpu.allocators)
+        # On a GPU a training step's peak is the purpose, so only a nearly full card matters.
+        if gpu.total_bytes and any((u.peak_bytes or 0) > 0.85 * gpu.total_bytes for _, u in usages):
+            yield from _judge(usages, kept, gpu.total_bytes, 0, f"GPU {gpu.index}")
+
+
+def _judge(
+    usages: list[tuple[Line, Usage]], kept: int | None, limit: int, others: int, place: str
+) -> Iterator[Finding]:
+    def passing(usage: Usage) -> int:
+        return (usage.rise_bytes or 0) - max(0, usage.delta_bytes or 0)
+
+    exact = [(line, usage) for line, usage in usages if not line.sampled]
+    if not exact:
+        return
+    line, usage = max(exact, key=lambda pair: passing(pair[1]))
+    size, peak = passing(usage), (usage.peak_bytes or 0) + others
+    matters = size >= limit / 4 or (peak >= 0.8 * limit and size >= limit / 20)
+    if matters and size >= max(_WORTH_TELLING_BYTES, kept or 0):
+        yield Finding(
+            "transient-peak",
+            f"Line {line.line} briefly needs {format_size(size)} more than it keeps, which takes "
+            f"{place} to {peak / limit:.0%} of its {format_size(limit)}.",
+            "Work through the data in chunks or smaller batches, or in place (`x -= mean`, not "
+            "`x = x - mean`), so that no full-size copy is made.",
+            size,
+            line=line.line,
+        )

@@ -1,0 +1,33 @@
+"""`view-pins-base`: a small slice keeps the large buffer that it was cut from."""
+
+from collections.abc import Iterator
+
+from jupyter_memmagic.diagnosis.growth import root_name
+from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.units import format_size
+
+
+def find(case: Case) -> Iterator[Finding]:
+    # What an unfinished walk did not reach may well use the rest of the buffer.
+    if any(root.partial and root.role == "variable" for root in case.after.roots.values()):
+        return
+    pinned = [p for p in case.after.pinned if root_name(p.holder) in case.after.roots]
+    if not pinned:
+        return
+    largest = max(pinned, key=lambda buffer: buffer.bytes)
+    name, kind = largest.holder, case.after.roots[root_name(largest.holder)]
+    if kind.length is not None:
+        name = kind.name
+    same = [buffer for buffer in pinned if buffer.holder.startswith(name)]
+    size, used = sum(b.bytes for b in same), sum(b.used_bytes for b in same)
+    copy = ".clone()" if largest.library == "torch" else ".copy()"
+    fix = f"add `{copy}` where you take the slice" if kind.length else f"`{name} = {name}{copy}`"
+    yield Finding(
+        "view-pins-base",
+        f"`{name}` needs {format_size(used)} but keeps {format_size(size)}: a slice holds on to "
+        "the whole array that it was cut from.",
+        f"Copy the slice, so that the rest can go: {fix}.",
+        size - used,
+        name,
+    )

@@ -1,0 +1,78 @@
+"""Blocks of array memory, each counted once however many objects and libraries reach it."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jupyter_memmagic.records.census import Part
+
+# Smaller buffers are known by their address alone; larger ones also by the range they cover.
+_RANGED_FROM_BYTES = 2**18
+
+
+class Buffer(NamedTuple):
+    """`used` is how much of it the object can see, where that is less than the whole."""
+
+    device: str
+    address: int
+    size: int
+    used: int | None = None
+    library: str = ""
+    dtype: str = ""
+
+
+@dataclass(slots=True)
+class Claim:
+    buffer: Buffer
+    part: Part
+    counted: int
+    weight: float
+    used: float
+
+
+class Buffers:
+    def __init__(self) -> None:
+        self._claims: dict[tuple[str, int], Claim] = {}
+        self._ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
+
+    def __iter__(self) -> Iterator[Claim]:
+        return iter(self._claims.values())
+
+    def claim(self, buffer: Buffer, part: Part, weight: float) -> list[Claim]:
+        """Returns the earlier claims that cover some of this buffer."""
+        used = (buffer.size if buffer.used is None else buffer.used) * weight
+        same = self._claims.get((buffer.device, buffer.address))
+        if same and same.buffer.size >= buffer.size:
+            # Met twice in a sample, it is shared, and stands for no others like it.
+            same.used, same.weight = same.used + used, 1
+            return [same]
+        covering: list[Claim] = []
+        counted = buffer.size
+        if buffer.size >= _RANGED_FROM_BYTES and buffer.address > 0:
+            covering, counted = self._cover(buffer)
+        for earlier in covering:
+            earlier.used += used
+        if counted:
+            key = buffer.address if same is None else ~buffer.address - buffer.size
+            self._claims[buffer.device, key] = Claim(buffer, part, counted, weight, used)
+        return covering
+
+    def _cover(self, buffer: Buffer) -> tuple[list[Claim], int]:
+        """Add the buffer's range. Returns the claims it overlaps, and the bytes that are new."""
+        ranges, start, end = (
+            self._ranges[buffer.device],
+            buffer.address,
+            buffer.address + buffer.size,
+        )
+        first = last = bisect.bisect_left(ranges, start + 1, key=lambda covered: covered[1])
+        while last < len(ranges) and ranges[last][0] < end:
+            last += 1
+        met = ranges[first:last]
+        new = buffer.size - sum(min(end, stop) - max(start, begin) for begin, stop in met)
+        ranges[first:last] = [
+            (min([start, *(r[0] for r in met)]), max([end, *(r[1] for r in met)]))
+        ]
+        claims = (self._claims.get((buffer.device, begin)) for begin, _ in met)
+        return [claim for claim in claims if claim], new

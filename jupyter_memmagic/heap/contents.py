@@ -1,0 +1,48 @@
+"""What a sizer says about one object."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from jupyter_memmagic.heap.buffers import Buffer
+
+
+class Request(NamedTuple):
+    """`base` is the library's own class, whose methods no subclass has replaced."""
+
+    base: Any
+    sample_size: int
+    named: bool
+
+
+class Contents(NamedTuple):
+    own: int = 0
+    buffers: Sequence[Buffer] = ()
+    children: Sequence[Any] = ()
+    # Children with the text that reaches them from the object, such as `.weight` or `[0]`.
+    named: Sequence[tuple[str, Any]] = ()
+    # A sample of a container's items, each of which stands for `scale` items.
+    items: Sequence[Any] = ()
+    scale: float = 1.0
+    length: int | None = None
+    bounded: bool = False
+    transparent: bool = False
+    # Nodes of an autograd graph. They are walked last, so weights count for their model.
+    graph: Sequence[Any] = ()
+    # Called with the holder's name, it gives a record for the census.
+    fact: Callable[[str], Any] | None = None
+
+
+Sizer = Callable[[Any, Request], Contents]
+
+
+def nothing(obj: Any, request: Request) -> Contents:
+    """For objects that lead to the whole interpreter, or only to a library's bookkeeping."""
+    return Contents()
+
+
+def spread(length: int, count: int, seed: int) -> list[int]:
+    """One position in each of `count` equal stretches; uneven, so no pattern in the data hides."""
+    if length <= count:
+        return list(range(length))
+    step, shift = length / count, (seed >> 4) % 997 / 997
+    return [int((i + (shift + i * 0.6180339887) % 1) * step) for i in range(count)]

@@ -1,0 +1,68 @@
+"""Looking into objects through the interpreter's own descriptors, which no class can override."""
+
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+_MRO, _NAME = type.__dict__["__mro__"], type.__dict__["__name__"]
+_MODULE, _NAMESPACE = type.__dict__["__module__"], type.__dict__["__dict__"]
+_NATIVE_SLOTS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+
+
+def ancestry(kind: type) -> tuple[type, ...]:
+    return _MRO.__get__(kind)  # type: ignore[no-any-return]
+
+
+def type_name(kind: type) -> str:
+    return str.__str__(_NAME.__get__(kind))
+
+
+def module_name(kind: type) -> str:
+    try:
+        module = _MODULE.__get__(kind)
+    except AttributeError:
+        return ""
+    return module if type(module) is str else ""
+
+
+def class_namespace(kind: type) -> Any:
+    return _NAMESPACE.__get__(kind)
+
+
+def instance_dict(obj: object) -> dict[Any, Any]:
+    """Empty where the object has none, or a proxy would answer with another's."""
+    for kind in ancestry(type(obj)):
+        descriptor = class_namespace(kind).get("__dict__")
+        if any(type(descriptor) is native for native in _NATIVE_SLOTS):
+            if "wrapt" in module_name(kind) or "Proxy" in type_name(kind):
+                break
+            found = descriptor.__get__(obj)
+            return found if type(found) is dict else {}
+    return {}
+
+
+def attributes(obj: object, limit: int) -> Iterator[tuple[str, Any]]:
+    """Stored attributes only: those in the instance's dictionary and in its slots."""
+    stored = instance_dict(obj)
+    if len(stored) <= limit:
+        yield from ((name, value) for name, value in list(stored.items()) if type(name) is str)
+    for kind in ancestry(type(obj)):
+        if "__slots__" in class_namespace(kind):
+            for name, slot in list(class_namespace(kind).items()):
+                if type(slot) is types.MemberDescriptorType:
+                    try:
+                        yield name, slot.__get__(obj)
+                    except AttributeError:  # An empty slot.
+                        continue
+
+
+def is_users(kind: type) -> bool:
+    """Whether a class comes from the notebook or the user's own files, not from a library."""
+    name = module_name(kind)
+    module = sys.modules.get(name)
+    if name == "__main__" or module is None:
+        return name == "__main__"
+    file = instance_dict(module).get("__file__")
+    library = name.partition(".")[0] in sys.stdlib_module_names
+    return type(file) is str and not library and "-packages" not in file

@@ -1,0 +1,32 @@
+"""JAX and CuPy arrays."""
+
+from typing import Any
+
+from jupyter_memmagic.heap.buffers import Buffer
+from jupyter_memmagic.heap.contents import Contents, Request, Sizer
+from jupyter_memmagic.records.holder import HOST
+
+
+def _jax(obj: Any, request: Request) -> Contents:
+    """By identity, since asking for the address would wait for the array to be computed."""
+    if obj.is_deleted():
+        return Contents()
+    devices = list(obj.sharding.addressable_devices)
+    size = obj.on_device_size_in_bytes() // len(obj.sharding.device_set)
+    names = [HOST if d.platform == "cpu" else f"{d.platform}:{d.id}" for d in devices]
+    dtype = obj.dtype.name
+    return Contents(
+        buffers=[Buffer(n, -id(obj) - i, size, dtype=dtype) for i, n in enumerate(names)]
+    )
+
+
+def _cupy(obj: Any, request: Request) -> Contents:
+    base = request.base
+    block, used = base.data.__get__(obj).mem, base.nbytes.__get__(obj)
+    dtype = base.dtype.__get__(obj).name
+    return Contents(
+        buffers=[Buffer(f"cuda:{block.device_id}", block.ptr, block.size, used, "cupy", dtype)]
+    )
+
+
+SIZERS: dict[str, Sizer] = {"jaxlib.ArrayImpl": _jax, "cupy._ndarray_base": _cupy}

@@ -1,0 +1,53 @@
+"""NumPy arrays, and with them pandas and SciPy, whose objects only wrap arrays."""
+
+from typing import Any
+
+from jupyter_memmagic.heap import inspection
+from jupyter_memmagic.heap.buffers import Buffer
+from jupyter_memmagic.heap.contents import Contents, Request, Sizer, spread
+from jupyter_memmagic.records.holder import HOST
+
+_HEADER = 112
+
+
+def _array(obj: Any, request: Request) -> Contents:
+    ndarray, owner = request.base, obj
+    while issubclass(type(base := ndarray.base.__get__(owner)), ndarray):
+        owner = base
+    state = None if type(obj) is ndarray else inspection.instance_dict(obj) or None
+    if base is not None and inspection.type_name(type(base)) != "PyCapsule":
+        return Contents(_HEADER, children=[base, state])  # A tensor, a memory map or bytes.
+    whole = owner if type(owner) is ndarray else ndarray.view(owner, ndarray)
+    used, dtype = ndarray.nbytes.__get__(obj), whole.dtype
+    # A broadcast or strided view can claim more than there is.
+    size = whole.nbytes if base is None else min(whole.nbytes, _extent(whole))
+    address = whole.__array_interface__["data"][0] if size >= 4096 else -id(owner)
+    buffer = Buffer(HOST, address, size, min(used, size), "numpy", dtype.char)
+    if dtype.char != "O":
+        return Contents(_HEADER, [buffer], [state])
+    if owner is not obj:
+        return Contents(_HEADER, [buffer], [owner, state])
+    items = [whole.flat[i] for i in spread(whole.size, request.sample_size, id(obj))]
+    return Contents(_HEADER, [buffer], [state], items=items, scale=whole.size / (len(items) or 1))
+
+
+def _extent(array: Any) -> int:
+    steps = zip(array.shape, array.strides, strict=True)
+    return int(array.itemsize + sum(max(0, count - 1) * abs(stride) for count, stride in steps))
+
+
+def _index_table(obj: Any, request: Request) -> Contents:
+    """The hash table that pandas builds on the first look-up in an index."""
+    return Contents(request.base.sizeof(obj))
+
+
+def _tree(obj: Any, request: Request) -> Contents:
+    """A scikit-learn tree keeps its nodes, of 64 bytes each, and their values in C."""
+    return Contents(obj.capacity * (64 + 8 * obj.n_outputs * obj.max_n_classes))
+
+
+SIZERS: dict[str, Sizer] = {
+    "numpy.ndarray": _array,
+    "pandas.IndexEngine": _index_table,
+    "sklearn.Tree": _tree,
+}

@@ -1,0 +1,179 @@
+"""Python's own containers and functions, and instances of any other class."""
+
+import gc
+import sys
+from itertools import islice
+from typing import Any
+
+from jupyter_memmagic.heap import inspection
+from jupyter_memmagic.heap.buffers import Buffer
+from jupyter_memmagic.heap.contents import Contents, Request, Sizer, nothing, spread
+from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
+
+_GC_HEADER = 16
+_MAX_NAMED = 64
+# Since Python 3.11 an instance's values lie outside it, in an array that nothing reports.
+_VALUES_APART = sys.version_info >= (3, 11)
+
+
+def instance(obj: Any, request: Request) -> Contents:
+    kind = type(obj)
+    referents = gc.get_referents(obj)
+    own = object.__sizeof__(obj) + _GC_HEADER
+    if _VALUES_APART and type.__dict__["__dictoffset__"].__get__(kind):
+        own += 32 + 8 * len(referents)
+    scale, count = 1.0, len(referents)
+    if count > 4 * request.sample_size + _MAX_NAMED:
+        referents = [referents[i] for i in spread(count, request.sample_size, id(obj))]
+        scale = count / len(referents)
+    if not request.named:
+        return Contents(own, items=referents, scale=scale)
+    users = inspection.is_users(kind) or inspection.type_name(kind) == "SimpleNamespace"
+    named = named_attributes(obj, private=users)
+    return Contents(own, named=named, items=referents, scale=scale, transparent=users)
+
+
+def named_attributes(obj: Any, private: bool) -> list[tuple[str, Any]]:
+    found = inspection.attributes(obj, limit=4 * _MAX_NAMED)
+    return [(f".{n}", v) for n, v in found if n.isidentifier() and (private or n[0] != "_")]
+
+
+def _subclass_state(obj: Any, request: Request) -> list[Any]:
+    return [] if type(obj) is request.base else [inspection.instance_dict(obj) or None]
+
+
+def _sequence(obj: Any, request: Request) -> Contents:
+    base = request.base
+    length = base.__len__(obj)
+    if length <= request.sample_size:
+        items = list(base.__iter__(obj))
+    else:
+        items = [base.__getitem__(obj, i) for i in spread(length, request.sample_size, id(obj))]
+    named = (
+        [(f"[{i}]", item) for i, item in enumerate(items)] if request.named and length <= 8 else []
+    )
+    return _container(obj, request, length, items, len(items))._replace(named=named)
+
+
+def _container(obj: Any, request: Request, length: int, items: list[Any], taken: int) -> Contents:
+    own = request.base.__sizeof__(obj) + _GC_HEADER
+    state = _subclass_state(obj, request)
+    return Contents(own, children=state, items=items, scale=length / (taken or 1), length=length)
+
+
+def _ends(view: Any, length: int, count: int) -> list[Any]:
+    """Reaching the middle of a dict or deque would take as long as it is big."""
+    if length <= count:
+        return list(view)
+    return [*islice(view, count // 2), *islice(reversed(view), count - count // 2)]
+
+
+def _dict(obj: Any, request: Request) -> Contents:
+    if dict.__contains__(obj, "__builtins__") or dict.__contains__(obj, "__spec__"):
+        return Contents()  # A module's namespace, which leads everywhere.
+    length = dict.__len__(obj)
+    keys = _ends(dict.keys(obj), length, request.sample_size)
+    values = _ends(dict.values(obj), length, request.sample_size)
+    contents = _container(obj, request, length, keys + values, len(keys))
+    if not request.named or length > min(_MAX_NAMED, request.sample_size):
+        return contents
+    pairs = zip(keys, values, strict=False)
+    named = [(f"[{key!r}]", value) for key, value in pairs if _is_typable(key)]
+    return contents._replace(named=named, transparent=True)
+
+
+def _is_typable(key: Any) -> bool:
+    return (type(key) is str and len(key) <= 40) or (type(key) is int and abs(key) < 2**63)
+
+
+def _set(obj: Any, request: Request) -> Contents:
+    items = list(islice(request.base.__iter__(obj), request.sample_size))
+    return _container(obj, request, request.base.__len__(obj), items, len(items))
+
+
+def _deque(obj: Any, request: Request) -> Contents:
+    base, count = request.base, request.sample_size
+    length = base.__len__(obj)
+    items = list(islice(base.__iter__(obj), count))
+    contents = _container(obj, request, length, items, len(items))
+    return contents._replace(bounded=base.maxlen.__get__(obj) is not None)
+
+
+def _flat(obj: Any, request: Request) -> Contents:
+    return Contents(request.base.__sizeof__(obj), children=_subclass_state(obj, request))
+
+
+def _bytes(obj: Any, request: Request) -> Contents:
+    size = request.base.__len__(obj)
+    if size < 2**18:
+        return _flat(obj, request)
+    # The bytes follow the header, where an array made with `frombuffer` also finds them.
+    return Contents(buffers=[Buffer(HOST, id(obj) + bytes.__basicsize__ - 1, size)])
+
+
+def _mmap(obj: Any, request: Request) -> Contents:
+    size = request.base.__len__(obj)
+    try:
+        request.base.size(obj)
+    except (OSError, ValueError):  # No file is behind it.
+        return Contents(buffers=[Buffer(HOST, -id(obj), size)])
+    return Contents(buffers=[Buffer(MAPPED_FILE, -id(obj), size)])
+
+
+def _function(obj: Any, request: Request) -> Contents:
+    """Not its globals: a function holds only its closure, defaults and attributes."""
+    kept = [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, obj.__dict__ or None]
+    return Contents(object.__sizeof__(obj), children=kept)
+
+
+def _class(obj: Any, request: Request) -> Contents:
+    if not request.named or inspection.module_name(obj) != "__main__":
+        return Contents()
+    members = list(inspection.class_namespace(obj).items())
+    return Contents(named=[(f".{n}", v) for n, v in members if type(n) is str], transparent=True)
+
+
+def _cache(obj: Any, request: Request) -> Contents:
+    info = request.base.cache_info(obj)
+    if info.currsize > 500_000:  # Its entries can only be listed all at once.
+        return Contents(100 * info.currsize, scale=2.0, length=info.currsize)
+    contents = instance(obj, request._replace(named=False))
+    return contents._replace(length=info.currsize, bounded=info.maxsize is not None)
+
+
+def _frame(obj: Any, request: Request) -> Contents:
+    """A finished frame's locals. A running frame reports none, and its caller is not its own."""
+    return Contents(children=[r for r in gc.get_referents(obj) if type(r) is not type(obj)])
+
+
+def _traceback(obj: Any, request: Request) -> Contents:
+    return Contents(children=[obj.tb_frame, obj.tb_next])
+
+
+SIZERS: dict[str, Sizer] = {
+    "builtins.object": instance,
+    **dict.fromkeys(("builtins.list", "builtins.tuple"), _sequence),
+    **dict.fromkeys(("builtins.set", "builtins.frozenset"), _set),
+    "builtins.dict": _dict,
+    "collections.deque": _deque,
+    **dict.fromkeys(
+        ("builtins.str", "builtins.int", "builtins.bytearray", "array.array", "_io.BytesIO"), _flat
+    ),
+    "builtins.bytes": _bytes,
+    "mmap.mmap": _mmap,
+    "builtins.function": _function,
+    "builtins.type": _class,
+    "functools._lru_cache_wrapper": _cache,
+    "builtins.frame": _frame,
+    "builtins.traceback": _traceback,
+    **dict.fromkeys(
+        (
+            *("builtins.module", "builtins.code", "builtins.NoneType", "builtins.bool"),
+            *("logging.Logger", "threading.Thread", "asyncio.AbstractEventLoop", "enum.Enum"),
+            *("traitlets.Configurable", "comm.BaseComm", "ipykernel.OutStream"),
+            *("distributed.Client", "pyspark.SparkContext", "jupyter_memmagic.Block"),
+            *("matplotlib.TransformNode", "matplotlib.Axis", "matplotlib.FontProperties"),
+        ),
+        nothing,
+    ),
+}

@@ -1,0 +1,246 @@
+"""Walks out from named roots within a time budget, and counts each object once."""
+
+import gc
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jupyter_memmagic.heap import inspection
+from jupyter_memmagic.heap.buffers import Buffers
+from jupyter_memmagic.heap.contents import Contents, Request, Sizer
+from jupyter_memmagic.heap.sizers import SIZERS
+from jupyter_memmagic.heap.sizers.pytorch import graph_node
+from jupyter_memmagic.records.census import Census, KerasModel, Part, PinnedBuffer, TracedFunction
+from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.units import KIB, MIB
+
+_NAMED_DEPTH = 6
+_SAMPLES_A_SECOND = 8000
+_MIN_SAMPLE, _MAX_SAMPLE, _NESTED_SAMPLE = 100, 10_000, 24
+_WORTH_NAMING_BYTES = 32 * KIB
+_PINNED_FROM_BYTES = 16 * MIB
+# The walk's own references to a child while it asks for the count: a list, a name, an argument.
+_OWN_REFERENCES = 3
+_LEAVES = {id(kind) for kind in (int, float, str, complex)}
+_WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
+
+
+class Root(NamedTuple):
+    name: str
+    value: Any
+    role: str = "variable"
+
+
+class _Visit(NamedTuple):
+    """`depth` counts named steps from the root; it is None below the last named part."""
+
+    obj: Any
+    part: Part
+    weight: float
+    depth: int | None
+    in_graph: bool = False
+
+
+class _Work(NamedTuple):
+    root: Part
+    objects: deque[_Visit]
+    nodes: deque[_Visit]
+
+
+class Walk:
+    """With `watch`, it also notes which other roots reach the first root or its buffers."""
+
+    def __init__(self, budget_s: float, watch: bool = False) -> None:
+        self.buffers = Buffers()
+        self.referrers: dict[str, None] = {}
+        self._budget_s, self._watch = budget_s, watch
+        self._sample_size = int(min(_MAX_SAMPLE, max(_MIN_SAMPLE, budget_s * _SAMPLES_A_SECOND)))
+        self._census = Census()
+        # Holding each object keeps its id from being reused while we walk.
+        self._seen: dict[int, Any] = {}
+        self._sizers: dict[int, tuple[Sizer, type]] = {}
+        self._watched: set[int] = set()
+        self._watching = False
+
+    def run(self, roots: Sequence[Root]) -> Census:
+        # A collection in a heap of millions of objects would take far longer than the walk.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self._run(roots)
+        finally:
+            self._seen.clear()
+            self._sizers.clear()
+            if collecting:
+                gc.enable()
+        return self._census
+
+    def _run(self, roots: Sequence[Root]) -> None:
+        deadline = time.perf_counter() + self._budget_s
+        works = []
+        for position, (name, value, role) in enumerate(roots):
+            part = self._census.roots[name] = Part(name, inspection.type_name(type(value)), role)
+            works.append(work := _Work(part, deque(), deque()))
+            self._watching = self._watch and position == 0
+            if self._is_new(value, part):
+                # A root is always looked at, so a plain array counts however late it is.
+                self._visit(_Visit(value, part, 1.0, 0), work)
+            self._drain(work, work.objects, _share(deadline, 4))
+        self._watching = False
+        for queues in ([(w, w.objects) for w in works], [(w, w.nodes) for w in works]):
+            unfinished = [(work, queue) for work, queue in queues if queue]
+            for position, (work, queue) in enumerate(unfinished):
+                self._drain(work, queue, _share(deadline, len(unfinished) - position + 0.2))
+        for work in works:
+            for visit in (*work.objects, *work.nodes):
+                visit.part.partial = True
+        self._total()
+
+    def _drain(self, work: _Work, queue: deque[_Visit], deadline: float) -> None:
+        # The first few are free, so that no root is left with nothing for coming last.
+        for _ in range(12):
+            if queue:
+                self._visit(queue.popleft(), work)
+        while queue and time.perf_counter() < deadline:
+            self._visit(queue.popleft(), work)
+
+    def _visit(self, visit: _Visit, work: _Work) -> None:
+        obj, part, weight, depth, in_graph = visit
+        try:
+            contents = self._look(visit)
+        except Exception:  # Changed by another thread, freed, or of a release we do not know.
+            part.partial = True
+            return
+        size = -(-contents.own // 16) * 16 * weight
+        part.sizes[HOST] = part.sizes.get(HOST, 0) + size
+        part.objects += weight
+        for buffer in contents.buffers:
+            earlier = self.buffers.claim(buffer, part, weight)
+            if self._watching:
+                self._watched.add(id(part))
+            elif any(id(claim.part) in self._watched for claim in earlier):
+                self.referrers[part.name] = None
+            size += 0 if earlier else buffer.size * weight
+        if self._watching and (depth == 0 or contents.buffers):
+            self._watched.add(id(obj))
+        if in_graph:
+            part.graph_bytes += size
+            part.graph_nodes += weight if depth == -1 else 0
+        elif depth is not None:
+            part.length, part.bounded = contents.length, contents.bounded
+            part.transparent = contents.transparent
+        if contents.fact:
+            self._note(contents.fact(part.name))
+        self._follow(contents, visit, work)
+
+    def _look(self, visit: _Visit) -> Contents:
+        if visit.depth == -1:
+            return graph_node(visit.obj)
+        kind = type(visit.obj)
+        sizer, base = self._sizers.get(id(kind)) or self._sizers.setdefault(
+            id(kind), sizer_of(kind)
+        )
+        sample_size = self._sample_size if visit.weight == 1 else _NESTED_SAMPLE
+        named = visit.depth is not None and visit.depth < _NAMED_DEPTH
+        return sizer(visit.obj, Request(base, sample_size, named))
+
+    def _follow(self, contents: Contents, visit: _Visit, work: _Work) -> None:
+        _, part, weight, depth, in_graph = visit
+        queue = work.nodes if in_graph else work.objects
+        for step, child in contents.named:
+            kind = type(child)
+            if depth is None or depth >= _NAMED_DEPTH or id(kind) in _LEAVES:
+                self._enqueue([child], part, weight, in_graph, queue)
+            elif id(kind) not in _WEIGHTLESS:
+                role = "hooks" if step.endswith("_hooks") else ""
+                inner = Part(part.name + step, inspection.type_name(kind), role)
+                if self._is_new(child, inner):
+                    part.parts.append(inner)
+                    queue.append(_Visit(child, inner, weight, depth + 1))
+        self._enqueue(contents.children, part, weight, in_graph, queue)
+        self._enqueue(contents.items, part, weight * contents.scale, in_graph, queue)
+        part.sampled |= contents.scale > 1
+        for node in contents.graph:
+            if self._is_new(node, part):
+                work.nodes.append(_Visit(node, part, weight, -1, in_graph=True))
+
+    def _enqueue(
+        self,
+        children: Sequence[Any],
+        part: Part,
+        weight: float,
+        in_graph: bool,
+        queue: deque[_Visit],
+    ) -> None:
+        for child in children:
+            kind = id(type(child))
+            if kind in _WEIGHTLESS:
+                continue
+            share = weight
+            if weight > 1:
+                # A sampled object with many referrers stands for fewer others like it.
+                share = max(1.0, weight / max(1, sys.getrefcount(child) - _OWN_REFERENCES))
+            if not self._is_new(child, part):
+                continue
+            if kind in _LEAVES:
+                part.sizes[HOST] = (
+                    part.sizes.get(HOST, 0) + -(-child.__sizeof__() // 16) * 16 * share
+                )
+                part.objects += share
+            else:
+                queue.append(_Visit(child, part, share, None, in_graph))
+
+    def _is_new(self, obj: Any, part: Part) -> bool:
+        if id(obj) not in self._seen:
+            self._seen[id(obj)] = obj
+            return True
+        if not self._watching and id(obj) in self._watched:
+            self.referrers[part.name] = None
+        return False
+
+    def _note(self, fact: Any) -> None:
+        if isinstance(fact, TracedFunction):
+            self._census.functions.append(fact)
+        elif isinstance(fact, KerasModel):
+            self._census.models.append(fact)
+
+    def _total(self) -> None:
+        for claim in self.buffers:
+            buffer, sizes = claim.buffer, claim.part.sizes
+            sizes[buffer.device] = sizes.get(buffer.device, 0) + claim.counted * claim.weight
+            if claim.counted >= _PINNED_FROM_BYTES and claim.used < claim.counted / 4:
+                pinned = PinnedBuffer(claim.part.name, buffer.library, buffer.size, int(claim.used))
+                self._census.pinned.append(pinned)
+        for root in self._census.roots.values():
+            _add_up(root)
+
+
+def sizer_of(kind: type) -> tuple[Sizer, type]:
+    """The sizer for the nearest known ancestor, and that ancestor."""
+    for base in inspection.ancestry(kind):
+        package = inspection.module_name(base).partition(".")[0]
+        if sizer := SIZERS.get(f"{package}.{inspection.type_name(base)}"):
+            return sizer, base
+    return SIZERS["builtins.object"], object
+
+
+def _share(deadline: float, ways: float) -> float:
+    now = time.perf_counter()
+    return now + (deadline - now) / ways
+
+
+def _add_up(part: Part) -> None:
+    for inner in part.parts:
+        _add_up(inner)
+        for device, size in inner.sizes.items():
+            part.sizes[device] = part.sizes.get(device, 0) + size
+        part.objects += inner.objects
+        part.graph_bytes += inner.graph_bytes
+        part.graph_nodes += inner.graph_nodes
+        part.sampled |= inner.sampled
+        part.partial |= inner.partial
+    part.parts = [
+        p for p in part.parts if sum(p.sizes.values()) >= _WORTH_NAMING_BYTES or p.partial
+    ]

@@ -1,0 +1,65 @@
+"""All the evidence about one trace that the rules of diagnosis may use."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jupyter_memmagic.records.census import Census
+from jupyter_memmagic.records.curve import Point
+from jupyter_memmagic.records.trace import Trace
+
+# Figures beyond those of a trace: bytes in use by malloc's count, and Python's count of objects.
+HEAP = "heap"
+BLOCKS = "blocks"
+
+
+class HeapLevels(NamedTuple):
+    """What the host's allocators say of themselves. None where one is absent."""
+
+    anonymous: int | None = None
+    malloc_in_use: int | None = None
+    malloc_free: int | None = None
+    arrow_in_use: int | None = None
+    arrow_peak: int | None = None
+
+
+class LoopSample(NamedTuple):
+    iteration: int
+    time_s: float
+    sizes: dict[str, int]
+
+
+class Loop(NamedTuple):
+    line: int
+    samples: list[LoopSample]
+
+
+class Stretch(NamedTuple):
+    """When a top-level statement ran; `line` is None for a block without statement marks."""
+
+    line: int | None
+    from_s: float
+    until_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """Times are seconds from the start of the trace. GPU figures are named as in its timeline."""
+
+    trace: Trace
+    source: str = ""
+    before: Census = field(default_factory=Census)
+    after: Census = field(default_factory=Census)
+    # Variables that the cell bound to another object.
+    rebound: frozenset[str] = frozenset()
+    heap_before: HeapLevels = field(default_factory=HeapLevels)
+    heap_after: HeapLevels = field(default_factory=HeapLevels)
+    heap_curve: list[Point] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    # Sampled lines that stand inside a loop of a notebook function, by their source.
+    looping_lines: frozenset[str] = frozenset()
+    open_figures: tuple[int, int] = (0, 0)
+    models_built: int = 0
+    copied_by_workers: int = 0
+    # For each run of this cell, oldest first: what it added on the host and on GPUs.
+    runs: list[tuple[int, int]] = field(default_factory=list)

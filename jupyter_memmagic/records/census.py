@@ -1,0 +1,77 @@
+"""The result of walking the heap, as plain values: no user object is kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from jupyter_memmagic.records.holder import MAPPED_FILE
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """An expression and all that was first reached through it, its `parts` included."""
+
+    name: str
+    type: str
+    # `variable`, `output`, `traceback`, `figures` or `hooks`; empty for an ordinary inner part.
+    role: str = ""
+    sizes: dict[str, float] = field(default_factory=dict)
+    parts: list["Part"] = field(default_factory=list)
+    # Whether users think of its parts as things of their own, as with a dict or their own class.
+    transparent: bool = False
+    length: int | None = None
+    bounded: bool = False
+    objects: float = 0
+    graph_bytes: float = 0
+    graph_nodes: float = 0
+    sampled: bool = False
+    partial: bool = False
+
+    @property
+    def bytes(self) -> int:
+        return int(sum(size for device, size in self.sizes.items() if device != MAPPED_FILE))
+
+    @property
+    def accuracy(self) -> str:
+        return "partial" if self.partial else "sampled" if self.sampled else "exact"
+
+    def descendants(self) -> Iterator["Part"]:
+        yield self
+        for part in self.parts:
+            yield from part.descendants()
+
+
+@dataclass(frozen=True, slots=True)
+class PinnedBuffer:
+    holder: str
+    library: str
+    bytes: int
+    used_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class TracedFunction:
+    """A `tf.function`, under the expression through which it was reached."""
+
+    holder: str
+    identity: int
+    traces: int
+    nodes: int
+
+
+@dataclass(frozen=True, slots=True)
+class KerasModel:
+    holder: str
+    variables: int
+    compiled: bool
+    most_applied: tuple[str, int] | None
+
+
+@dataclass(slots=True)
+class Census:
+    roots: dict[str, Part] = field(default_factory=dict)
+    pinned: list[PinnedBuffer] = field(default_factory=list)
+    functions: list[TracedFunction] = field(default_factory=list)
+    models: list[KerasModel] = field(default_factory=list)
+
+    def by_name(self) -> dict[str, Part]:
+        return {part.name: part for root in self.roots.values() for part in root.descendants()}

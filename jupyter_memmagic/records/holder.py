@@ -1,0 +1,66 @@
+"""Who holds memory, and what was concluded from it."""
+
+from dataclasses import dataclass, field
+
+from jupyter_memmagic.records.base import Record
+
+HOST = "cpu"
+MAPPED_FILE = "file"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Holder(Record):
+    """An expression that keeps memory alive. What several reach is counted for the first.
+
+    `accuracy` is `exact`, `sampled` (an estimate) or `partial` (at least this much).
+    """
+
+    name: str
+    type: str
+    device: str
+    bytes: int
+    delta_bytes: int | None = None
+    cell: int | None = None
+    accuracy: str = "exact"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Finding(Record):
+    """What happened with its evidence, and what to type. Code stands between backquotes."""
+
+    code: str
+    summary: str
+    advice: str
+    bytes: int | None = None
+    holder: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Accounts(Record):
+    """Resident memory by what it is used for, above the largest holders."""
+
+    resident_bytes: int | None
+    parts: dict[str, int]
+    holders: list[Holder]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Breakdown(Record):
+    """One holder: its parts, who else refers to it, and what smaller types would save."""
+
+    whole: list[Holder]
+    parts: list[Holder]
+    referrers: list[str]
+    exclusive_bytes: int
+    savings: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Release(Record):
+    """For each step of `%memfree`, the bytes of RAM and of GPU memory; None where unknown."""
+
+    dry_run: bool
+    steps: dict[str, tuple[int | None, int | None]]
+    resident_bytes: int | None

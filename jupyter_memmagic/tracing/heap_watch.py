@@ -1,0 +1,35 @@
+"""Follows the bytes that the host's allocators have in use, within a share of the time."""
+
+import sys
+import time
+
+from jupyter_memmagic.probes.allocators import malloc_counts
+from jupyter_memmagic.records.case import BLOCKS, HEAP
+from jupyter_memmagic.records.curve import Thinner
+
+_INTERVAL_S = 0.03
+_SHARE_OF_A_CORE = 0.002
+
+
+class HeapWatch:
+    """Both counts walk lists as long as the heap is fragmented or large."""
+
+    def __init__(self) -> None:
+        self.curve = Thinner()
+        self._due = 0.0
+        self._blocks_affordable = True
+
+    def on_beat(self) -> None:
+        started = time.monotonic()
+        if started >= self._due and (counts := malloc_counts()):
+            self.curve.add(started, counts[0])
+            self._due = started + max(_INTERVAL_S, (time.monotonic() - started) / _SHARE_OF_A_CORE)
+
+    def read(self) -> dict[str, int]:
+        counts = malloc_counts()
+        sizes = {HEAP: counts[0]} if counts else {}
+        if self._blocks_affordable:
+            started = time.thread_time()
+            sizes[BLOCKS] = sys.getallocatedblocks()
+            self._blocks_affordable = time.thread_time() - started < 0.001
+        return sizes

@@ -1,0 +1,88 @@
+"""Counts the iterations of a traced cell's loops. The rewritten loops call into this module."""
+
+import builtins
+import inspect
+import itertools
+import operator
+import time
+from collections.abc import Callable, Iterator
+from types import WrapperDescriptorType
+from typing import Any
+
+from jupyter_memmagic.records.case import LoopSample
+
+# Rewritten code calls this in the user's frame, where `iter` may mean something else.
+iter = builtins.iter
+
+_MAX_SAMPLES = 128
+_ALWAYS_SAMPLED = 16
+_SHARE_OF_THE_LOOP = 0.004
+# Below this, even counting costs too much, and the loop is left to run by itself.
+_SHORTEST_ITERATION_S = 30e-6
+
+Sizes = dict[str, int]
+
+
+class LoopWatch:
+    """Samples the first iterations, then every so many, within a share of the loop's time."""
+
+    def __init__(self, line: int, read: Callable[[], Sizes | None]) -> None:
+        self.line = line
+        self.samples: list[LoopSample] = []
+        self.handed_over = False
+        self._read = read
+        self._stride = 1
+        self._done = self._due = 0
+
+    def pieces(self, items: Iterator[Any]) -> Iterator[Iterator[Any]]:
+        """Stretches of `items` for `chain`: no item passes through a frame of ours."""
+        while stride := self._sample():
+            unused = itertools.repeat(True, stride)
+            yield itertools.compress(itertools.islice(items, stride), unused)
+            self._done += stride - operator.length_hint(unused)
+            if operator.length_hint(unused):
+                return
+        yield items
+
+    def another_turn(self) -> bool:
+        if self._done == self._due:
+            self._due += self._sample()
+        self._done += 1
+        return not self.handed_over
+
+    def _sample(self) -> int:
+        """Returns how many iterations to run before the next sample; 0 for all the rest."""
+        started = time.monotonic()
+        sizes = self._read()
+        if sizes is not None:
+            self.samples.append(LoopSample(self._done, started, sizes))
+        if len(self.samples) > _MAX_SAMPLES:
+            self.samples, self._stride = self.samples[::2], self._stride * 2
+        if sizes is not None and self._done >= _ALWAYS_SAMPLED:
+            cost_s, previous = time.monotonic() - started, self.samples[-2]
+            each_s = (started - previous.time_s - cost_s) / (self._done - previous.iteration)
+            # The stride at most doubles, in case the iterations are about to get slower.
+            wanted = cost_s / _SHARE_OF_THE_LOOP / max(each_s, 1e-9)
+            self.handed_over = each_s < _SHORTEST_ITERATION_S and self._stride >= 64
+            self._stride = max(self._stride, min(int(wanted), 2 * self._stride))
+        self.handed_over |= sizes is None
+        return 0 if self.handed_over else self._stride
+
+
+watches: dict[int, LoopWatch] = {}
+
+
+def follow(key: int, items: Iterator[Any]) -> Iterator[Any]:
+    # islice and chain call `__iter__` again, which a class written in Python could notice.
+    if type(inspect.getattr_static(type(items), "__iter__", None)) is not WrapperDescriptorType:
+        items = map(next, itertools.repeat(items))
+    watch = watches.get(key)
+    return itertools.chain.from_iterable(watch.pieces(items)) if watch else items
+
+
+def another_turn(key: int) -> bool:
+    return key in watches and watches[key].another_turn()
+
+
+def handed_over(key: int) -> bool:
+    return key not in watches or watches[key].handed_over

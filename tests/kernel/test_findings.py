@@ -1,0 +1,209 @@
+"""Each fault gets its finding and holder, and the same program fixed as advised gets none."""
+
+import pytest
+
+from tests.support.kernel import Kernel
+from tests.support.sizes import GIB, MIB, about
+
+SETUP = """
+import collections, ctypes, functools, time, numpy as np, torch
+from torch import nn
+MIB = 2**20
+net = nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 8))
+batch, optimizer = torch.randn(2048, 256), torch.optim.SGD(net.parameters(), 0.001)
+class Log:
+    def __init__(self):
+        self.items = []
+"""
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with Kernel() as kernel:
+        kernel.do(SETUP)
+        kernel.do("net(batch).sum().backward()\nkept_names = {*globals(), 'kept_names'}")
+        yield kernel
+
+
+@pytest.fixture
+def kernel(shared):
+    shared.do("for _name in globals().keys() - kept_names:\n    globals().pop(_name)\n%memfree")
+    return shared
+
+
+def findings(kernel, code):
+    return {finding["code"]: finding for finding in kernel.trace(code)["findings"]}
+
+
+GROWTH = {
+    "a list": (
+        "log = Log()\nfor step in range(12):\n    log.items.append(np.ones(4 * MIB, 'u1'){})",
+        ".sum()",
+        "log.items",
+    ),
+    "a while loop": (
+        "log = {{}}\nwhile len(log) < 12:\n    log[len(log)] = np.ones(4 * MIB, 'u1'){}",
+        ".sum()",
+        "log",
+    ),
+    "a cache": (
+        "load = functools.lru_cache({} or None)(lambda n: np.ones(4 * MIB, 'u1'))\n"
+        "for step in range(12):\n    load(step)",
+        "2",
+        "load",
+    ),
+}
+
+
+@pytest.mark.parametrize(("template", "fix", "holder"), GROWTH.values(), ids=GROWTH)
+def test_growth_by_iteration(kernel, template, fix, holder):
+    found = findings(kernel, template.format("0" if fix == "2" else ""))["steady-growth"]
+    assert (found["holder"], found["line"], found["bytes"]) == (holder, 3, about(4, within=0.3))
+    assert "more iterations" in found["summary"]
+    assert [iteration for iteration, _ in kernel.last()["iterations"]][:3] == [0, 1, 2]
+    assert "steady-growth" not in findings(kernel, template.format(fix))
+
+
+def test_growth_in_small_objects(kernel):
+    code = "log = []\nfor step in range(15):\n    log.append([str(n) for n in range(60_000)])"
+    assert findings(kernel, code)["steady-growth"]["holder"] == "log"
+
+
+def test_growth_that_fills_freed_heap(kernel):
+    kernel.do(
+        "blocks = [np.ones(60_000, 'u1') for _ in range(2000)]\nlast = blocks[::100]\ndel blocks"
+    )
+    trace = kernel.trace(
+        "log = []\nfor step in range(16):\n    log += [np.ones(60_000, 'u1') for _ in range(100)]"
+    )
+    assert trace["host"]["delta_bytes"] < 20 * MIB
+    assert [(f["code"], f["holder"]) for f in trace["findings"]] == [("steady-growth", "log")]
+
+
+def test_growth_inside_a_function(kernel):
+    kernel.do(
+        "def fit(log, keep):\n    for step in range(40):\n"
+        "        log.items.append(keep(np.ones(3 * MIB, 'u1')))\n        time.sleep(0.04)\nlog = Log()"
+    )
+    found = findings(kernel, "fit(log, np.asarray)")["steady-growth"]
+    assert (found["holder"], found["line"], found["bytes"]) == ("log.items", 2, about(3, within=1))
+    assert findings(kernel, "fit(log, np.sum)") == {}
+
+
+def test_growth_that_no_variable_holds(kernel):
+    kernel.do("libc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p")
+    found = findings(
+        kernel, "for step in range(12):\n    ctypes.memset(libc.malloc(2**23), 1, 2**23)"
+    )
+    assert (found["steady-growth"]["holder"], found["steady-growth"]["bytes"]) == (
+        None,
+        about(8, 1),
+    )
+
+
+def test_growth_across_runs(kernel):
+    kernel.do("log = []")
+    runs = [findings(kernel, "log.append(np.ones(9 * MIB, 'u1'))") for _ in range(3)]
+    assert runs[:2] == [{}, {}]
+    assert (runs[2]["steady-growth"]["holder"], runs[2]["steady-growth"]["bytes"]) == (
+        "log",
+        about(9, 1),
+    )
+    assert [
+        findings(kernel, "log.clear()\nlog.append(np.ones(9 * MIB, 'u1'))") for _ in range(4)
+    ] == [{}] * 4
+
+
+AUTOGRAD = {
+    "evaluation": (
+        "log = Log()\nfor i in range(8):\n    log.items.append(net(batch).mean(){})",
+        ".item()",
+        "log.items",
+    ),
+    "summed losses": (
+        "total = 0\nfor i in range(2500):\n    loss = net(batch[:1]).mean()\n"
+        "    loss.backward()\n    total = total + loss{}",
+        ".item()",
+        "total",
+    ),
+    "hidden state": (
+        "cell, hidden = nn.RNNCell(256, 256), None\nfor i in range(12):\n    hidden = cell(batch, hidden){}",
+        ".detach()",
+        "hidden",
+    ),
+}
+
+
+@pytest.mark.parametrize(("template", "fix", "holder"), AUTOGRAD.values(), ids=AUTOGRAD)
+def test_autograd_graph(kernel, template, fix, holder):
+    assert findings(kernel, template.format(""))["autograd-graph"]["holder"] == holder
+    assert findings(kernel, template.format(fix)) == {}
+
+
+def test_output_cache(kernel):
+    count = kernel.do("big = np.ones(60 * MIB, 'u1')\nbig").reply["execution_count"]
+    assert findings(kernel, "pass") == {}
+    found = findings(kernel, "del big")["output-cache"]
+    assert (found["holder"], found["bytes"]) == (f"Out[{count}]", about(60))
+    assert findings(kernel, "x = 1") == {}  # Once is enough.
+    assert kernel.trace("%memfree")["host"]["delta_bytes"] < -56 * MIB
+    assert kernel.last()["findings"] == []
+
+
+def test_traceback_frames(kernel):
+    kernel.run("def fail():\n    local = np.ones(60 * MIB, 'u1')\n    raise ValueError\nfail()")
+    assert findings(kernel, "x = 1")["traceback-frames"]["bytes"] == about(60)
+    assert kernel.trace("%memfree")["host"]["delta_bytes"] < -56 * MIB
+    assert kernel.last()["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("make", "copy"), [("np.ones(8 * MIB)", "copy"), ("torch.ones(16 * MIB)", "clone")]
+)
+def test_view_pins_base(kernel, make, copy):
+    assert findings(kernel, f"whole = {make}\nhead = whole[:10]") == {}
+    found = findings(kernel, "del whole")["view-pins-base"]
+    assert (found["holder"], found["bytes"]) == ("head", about(64))
+    assert f"`head = head.{copy}()`" in found["advice"]
+    fixed = kernel.trace(f"head = head.{copy}()")
+    assert (fixed["findings"], fixed["variables"][0]["delta_bytes"]) == ([], about(-64))
+
+
+def test_open_figures(kernel):
+    code = "import matplotlib.pyplot as plt\nfor i in range(16):\n    plt.figure(figsize=(1, 1))\n    {}"
+    assert findings(kernel, code.format("pass")).keys() == {"open-figures"}
+    assert findings(kernel, code.format("plt.close()")) == {}
+
+
+def test_allocator_retained_by_glibc(fresh_kernel):
+    code = "blocks = [b'x' * 60_000 for _ in range(4000)]\nlast = blocks[::500]\ndel blocks"
+    assert findings(fresh_kernel, code)["allocator-retained"]["bytes"] == about(228, within=12)
+    fixed = fresh_kernel.trace("%memfree")
+    assert (fixed["findings"], fixed["host"]["delta_bytes"]) == ([], about(-228, within=12))
+
+
+def test_allocator_retained_by_arrow():
+    # How soon Arrow's allocator gives pages back of its own accord is a matter of time.
+    with Kernel(env={"MIMALLOC_PURGE_DELAY": "600000"}) as kernel:
+        kernel.do("import pyarrow as pa\ncolumns = [pa.repeat(1.0, 500_000) for _ in range(60)]")
+        assert "Arrow" in findings(kernel, "del columns")["allocator-retained"]["summary"]
+        assert kernel.trace("%memfree")["host"]["delta_bytes"] < -150 * MIB
+
+
+def test_worker_copies(kernel):
+    read = (
+        "loader = torch.utils.data.DataLoader(rows, 5000, num_workers=2, persistent_workers=True,"
+        " shuffle=True, collate_fn=len)\ntotal = sum(loader)"
+    )
+    kernel.do("rows = [f'image-{n:050}.png' for n in range(600_000)]")
+    assert findings(kernel, read)["worker-copies"]["holder"] == "rows"
+    kernel.do("del loader\nrows = np.array(rows, dtype='S')")
+    assert "worker-copies" not in findings(kernel, read)
+
+
+def test_transient_peak():
+    with Kernel(env={"MEM_LIMIT": str(GIB)}) as kernel:
+        kernel.do("import numpy as np\nx = np.ones(300 * 2**20, 'u1')")
+        found = findings(kernel, "y = 1\nx = x - 1")["transient-peak"]
+        assert (found["line"], found["bytes"]) == (3, about(300))
+        assert findings(kernel, "x -= 1") == {}

@@ -1,0 +1,72 @@
+"""Rules on readings made by hand: shapes of growth, and GPUs."""
+
+import random
+
+import pytest
+
+from jupyter_memmagic.diagnosis.findings import diagnose
+from jupyter_memmagic.diagnosis.trend import steady_rise
+from jupyter_memmagic.records.case import Case, Loop, LoopSample
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.trace import Allocator, Gpu, Trace
+from jupyter_memmagic.records.usage import Usage
+from tests.support.sizes import GIB, MIB
+
+NOISE = random.Random(0)
+SHAPES = {
+    "steady": (lambda i: 3 * i, True),
+    "steady after warm-up": (lambda i: 3 * i + 500 * (i > 1), True),
+    "steady under a sawtooth": (lambda i: 3 * i + 4 * (i % 4), True),
+    "steady in noise": (lambda i: 3 * i + NOISE.uniform(0, 6), True),
+    "warm-up": (lambda i: 100 * (1 - 0.7**i), False),
+    "sawtooth": (lambda i: 9 * (i % 7), False),
+    "long sawtooth": (lambda i: 9 * (i % 25), False),
+    "one step": (lambda i: 200 * (i > 25), False),
+    "bounded buffer": (lambda i: 5 * min(i, 20), False),
+    "buffer that fills late": (lambda i: 5 * min(i, 35), False),
+    "too small": (lambda i: i / 100, False),
+}
+
+
+@pytest.mark.parametrize(("shape", "leaks"), SHAPES.values(), ids=SHAPES)
+def test_shapes(shape, leaks):
+    trend = steady_rise([(i, int(shape(i) * MIB)) for i in range(41)], 4 * MIB)
+    assert (trend and round(trend.slope / MIB)) == (3 if leaks else None)
+
+
+def level(gibibytes):
+    return Usage(0, int(gibibytes * GIB), int(gibibytes * GIB))
+
+
+def card(device, process, name, tensors, reserved=None):
+    allocator = Allocator(name, level(tensors), level(reserved) if reserved else Usage())
+    return Gpu(0, "u", "T4", 16 * GIB, level(device), process and level(process), [allocator])
+
+
+@pytest.mark.parametrize(
+    ("gpu", "codes"),
+    [
+        (card(15, 15, "tensorflow", 1), ["gpu-preallocated"]),
+        (card(12.5, None, "jax", 1), ["gpu-preallocated"]),
+        (card(1.5, 1.5, "tensorflow", 1), []),
+        (card(15, 15, "tensorflow", 13), []),
+        (card(15, 15, "torch", 5, 14.5), ["gpu-fragmented"]),
+        (card(6, 6, "torch", 5, 5.5), []),
+        (card(15, 15, "torch", 14, 14.5), []),
+        (card(15, 3, "torch", 2, 2.5), ["gpu-other-process"]),
+        (card(15, None, "torch", 2, 2.5), ["gpu-other-process"]),
+        (card(3, 3, "torch", 2, 2.5), []),
+    ],
+)
+def test_a_card_that_looks_full(gpu, codes):
+    assert [finding.code for finding in diagnose(Case(Trace(gpus=[gpu])))] == codes
+
+
+def test_growth_on_a_gpu_and_in_workers():
+    samples = [LoopSample(i, i, {"gpu|0|torch": i * 100 * MIB}) for i in range(21)]
+    children = Curve.of((i, i * 10 * MIB) for i in range(21))
+    trace = Trace(gpus=[card(3, 3, "torch", 2, 2)], timeline={"children": children})
+    on_gpu, in_workers = diagnose(Case(trace, loops=[Loop(2, samples)]))
+    assert (on_gpu.bytes, on_gpu.line, in_workers.bytes) == (100 * MIB, 2, 10 * MIB)
+    assert "133 more iterations" in on_gpu.summary
+    assert in_workers.summary.startswith("The workers' memory")
