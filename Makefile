@@ -7,7 +7,7 @@ READY := .venv/ready
 STATIC := jupyter_memmagic/static
 NPM := PATH="$(BIN):$$PATH" npm --prefix labextension --silent
 
-.PHONY: demo test test-all lint bench notebooks browser installed front-end check-front-end
+.PHONY: demo test test-all test-oom lint bench notebooks browser installed front-end check-front-end
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -38,10 +38,16 @@ demo: installed
 		demo_notebooks/quickstart.ipynb
 
 test: lint check-front-end installed browser
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not oom"
 
 test-all: lint check-front-end installed browser
-	$(PYTEST)
+	$(PYTEST) -m "not oom"
+
+# Real limits and real kills, in a QEMU guest. Needs Debian on x86-64.
+test-oom: $(READY)
+	@command -v qemu-system-x86_64 && command -v busybox && ls /boot/vmlinuz-* || \
+		(apt-get update -qq && apt-get install -y -qq qemu-system-x86 busybox-static cpio linux-image-amd64)
+	$(BIN)/pytest -m oom
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -53,6 +59,7 @@ bench: installed browser
 	$(BIN)/pip install --quiet memray
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.sidebar
+	$(BIN)/python -m benchmarks.kills
 
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)

@@ -4,14 +4,17 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jupyter_memmagic.notebook.api import history, holders, last, mark, trace
+    from jupyter_memmagic.notebook.api import crashes, explain, history, holders, last, mark, trace
     from jupyter_memmagic.notebook.widget import MemoryWidget
+    from jupyter_memmagic.records.failure import Crash, Explanation
     from jupyter_memmagic.records.holder import Finding, Holder
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
     from jupyter_memmagic.records.usage import Usage
 
 __version__ = "0.1.0"
 __all__ = [
+    "Crash",
+    "Explanation",
     "Finding",
     "Gpu",
     "Holder",
@@ -19,6 +22,8 @@ __all__ = [
     "MemoryWidget",
     "Trace",
     "Usage",
+    "crashes",
+    "explain",
     "history",
     "holders",
     "last",
@@ -28,6 +33,10 @@ __all__ = [
 
 # Names load on first use, so that the recorder process pays for none of them.
 _HOMES = {
+    "Crash": "records.failure",
+    "Explanation": "records.failure",
+    "crashes": "notebook.api",
+    "explain": "notebook.api",
     "Finding": "records.holder",
     "Holder": "records.holder",
     "holders": "notebook.api",

@@ -39,6 +39,7 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     whole = holders_of(part, cell) or [Holder(name, part.type, HOST, part.bytes, cell=cell)]
     parts = [holder for inner in part.parts for holder in holders_of(inner, None)]
     referrers = [referrer for referrer in walk.referrers if not _is_within(referrer, name)]
+    others = [root for root in others if not _is_within(name, root.name)]
     # One for each root: an optimizer refers to every parameter of its model.
     reached = (next((r for r in referrers if _is_within(r, root.name)), None) for root in others)
     referrers = [referrer for referrer in reached if referrer]

@@ -20,7 +20,7 @@ _NAMED_DEPTH = 6
 _SAMPLES_A_SECOND = 8000
 _MIN_SAMPLE, _MAX_SAMPLE, _NESTED_SAMPLE = 100, 10_000, 24
 _WORTH_NAMING_BYTES = 32 * KIB
-_PINNED_FROM_BYTES = 16 * MIB
+_PINNED_FROM_BYTES = 32 * MIB
 # The walk's own references to a child while it asks for the count: a list, a name, an argument.
 _OWN_REFERENCES = 3
 _LEAVES = {id(kind) for kind in (int, float, str, complex)}

@@ -1,1 +1,1 @@
-"""What the live view shows, read from journals. labextension/src/view/protocol.ts has the types."""
+"""What is read from journals: the live view's updates, and crash reports."""

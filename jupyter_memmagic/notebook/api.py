@@ -4,9 +4,11 @@ import sys
 
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Walk
+from jupyter_memmagic.live.crashes import find_crashes
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.block import Block
 from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.trace import Trace
@@ -57,3 +59,25 @@ def holders() -> list[Holder]:
     else:
         inventory = Inventory(shell.user_ns if shell else sys._getframe(1).f_globals, shell)
     return list_holders(Walk(ASKED_BUDGET_S).run(inventory.roots()), inventory.cells)
+
+
+def explain(error_or_text: BaseException | str) -> Explanation | None:
+    """Explain an out-of-memory error, or its pasted text. None if it is not about memory.
+
+    Text of more than a million characters is refused with a ValueError.
+    """
+    from jupyter_memmagic.notebook.explaining import explain_error, explain_text
+
+    if isinstance(error_or_text, BaseException):
+        return explain_error(current.get(), error_or_text)
+    if not isinstance(error_or_text, str):
+        raise TypeError("mm.explain() takes an exception, or its text as a str.")
+    return explain_text(current.get(), error_or_text)
+
+
+def crashes() -> list[Crash]:
+    """Kernels that died, of any notebook, newest first."""
+    found, skipped = find_crashes()
+    for message in skipped:
+        print(message, file=sys.stderr)
+    return found

@@ -5,17 +5,26 @@ import re
 import sys
 from typing import Any
 
+from jupyter_memmagic.diagnosis.death import headline
+from jupyter_memmagic.live.crashes import of_this_notebook, take_unannounced
+from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook.failure_magics import FailureMagics
 from jupyter_memmagic.notebook.heap_magics import HeapMagics
 from jupyter_memmagic.notebook.magics import MemMagic
 from jupyter_memmagic.tracing import current
 
-_MAGICS = (MemMagic, HeapMagics)
+_MAGICS = (MemMagic, HeapMagics, FailureMagics)
 
 
 def load_ipython_extension(shell: Any) -> None:
     if MemMagic.__name__ not in shell.magics_manager.registry:
         tracer = current.start(_kernel_id(shell))
-        shell.register_magics(*(kind(shell, tracer) for kind in _MAGICS))
+        main = MemMagic(shell, tracer)
+        others = HeapMagics(shell, tracer), FailureMagics(shell, tracer, main.hooks.reporter.alarms)
+        shell.register_magics(main, *others)
+        with output.contained():
+            if crash := take_unannounced(of_this_notebook):
+                print(f"memmagic: {headline(crash)} %memcrash has the details.")
 
 
 def unload_ipython_extension(shell: Any) -> None:

@@ -20,9 +20,8 @@ from jupyter_memmagic.notebook.cell_text import align, body_of, split_header
 from jupyter_memmagic.notebook.loop_marks import LoopMarks
 from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.notebook.patch import MethodPatch
-from jupyter_memmagic.records.trace import Status
+from jupyter_memmagic.notebook.reporter import Reporter
 from jupyter_memmagic.tracing import current
-from jupyter_memmagic.tracing.bulletin import Bulletin
 from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
 from jupyter_memmagic.tracing.sources import CellSource, first_line
 from jupyter_memmagic.tracing.tracer import Tracer
@@ -42,10 +41,9 @@ class _Cell:
 
 class CellHooks:
     def __init__(self, shell: InteractiveShell, tracer: Tracer) -> None:
-        self.report_every_cell = False
+        self.reporter = Reporter(shell, tracer)
         self._shell, self._tracer = shell, tracer
         self._cell: _Cell | None = None
-        self._bulletin = Bulletin(tracer)
         self._loop_marks = LoopMarks(shell, tracer)
         tracer.inventory = Inventory(shell.user_ns, shell)
         tracer.inventory.note_bindings(None)
@@ -67,6 +65,7 @@ class CellHooks:
     def remove(self) -> None:
         self._cell = None
         self._loop_marks.remove()
+        self.reporter.alarms.set_guard(None)
         for event, callback in self._events.items():
             self._shell.events.unregister(event, callback)
         self._transform_cell.undo()
@@ -105,6 +104,7 @@ class CellHooks:
             sources.add(code.co_filename, cell.expected)
             cell.filenames.add(code.co_filename)
             cell.expected = None
+            self.reporter.alarms.before_statements()
         if code.co_filename in cell.filenames:
             self._tracer.imports.before_statement(code)
             self._tracer.statement(
@@ -142,7 +142,7 @@ class CellHooks:
             source=typed,
             execution_count=count,
             cell_id=getattr(info, "cell_id", None),
-            detailed=self.report_every_cell or header is not None,
+            detailed=self.reporter.every_cell or header is not None,
         )
         options = header.options if header else None
         recording = self._tracer.begin(subject)
@@ -161,6 +161,7 @@ class CellHooks:
     def _after_statements(self) -> None:
         if (cell := self._own_cell()) and not self._is_nested():
             with output.contained(KeyboardInterrupt):
+                self.reporter.alarms.after_statements()
                 self._tracer.end_statements(cell.recording)
                 self._tracer.imports.before_statement(None)
 
@@ -171,20 +172,10 @@ class CellHooks:
         self._cell = None
         self._loop_marks.remove()
         with output.contained(KeyboardInterrupt):
-            entry = self._tracer.end(cell.recording, _status(result))
-            subject, findings = cell.recording.subject, []
-            if subject.detailed:
-                trace = self._tracer.history.resolve(entry)
-                findings = trace.findings
-                if cell.options:
-                    output.deliver(self._shell, trace, cell.options)
-                elif self.report_every_cell:
-                    output.show_brief(trace)
-            sizes = {figure: gauge.last for figure, gauge in cell.recording.span.gauges.items()}
-            self._bulletin.after_cell(subject.execution_count, sizes)
-            self._bulletin.post(
-                subject.cell_id or subject.source, subject.execution_count, findings
-            )
+            self.reporter.alarms.after_statements()
+            error = _error(result)
+            entry = self._tracer.end(cell.recording, status_of(error))
+            self.reporter.report(cell.recording, entry, cell.options, error)
 
     def _own_cell(self) -> _Cell | None:
         """The open cell, unless this is a forked child or another subshell's thread."""
@@ -210,8 +201,8 @@ def _execution_count() -> int | None:
     return frame.f_locals["result"].execution_count if frame else None
 
 
-def _status(result: Any) -> Status:
+def _error(result: Any) -> BaseException | None:
     if result is None:  # A cell that awaits was cancelled.
-        return "interrupted"
-    before, during = result.error_before_exec, result.error_in_exec
-    return status_of(before if before is not None else during)
+        return KeyboardInterrupt()
+    error: BaseException | None = result.error_before_exec
+    return error if error is not None else result.error_in_exec

@@ -89,7 +89,7 @@ class MemMagic(Magics):
         if cell is None and code.partition("#")[0].strip() in ("on", "off"):
             if not line.strip().startswith(("on", "off")):
                 raise UsageError("`%memtrace on` and `%memtrace off` take no options.")
-            self.hooks.report_every_cell = code.startswith("on")
+            self.hooks.reporter.every_cell = code.startswith("on")
             return None
         if not code.strip():
             raise UsageError("Nothing to trace. Use %memtrace CODE, %%memtrace or %memtrace on.")

@@ -32,7 +32,8 @@ def contained(*also: type[BaseException]) -> Iterator[None]:
             print(notice, file=sys.stderr)
 
 
-def deliver(shell: Any, trace: Trace, options: Options) -> None:
+def deliver(shell: Any, trace: Trace, options: Options, visible: Trace | None = None) -> None:
+    """`visible` is the trace less the findings that have been shown already."""
     if options.output:
         shell.user_ns[options.output] = trace
     if options.quiet:
@@ -40,7 +41,7 @@ def deliver(shell: Any, trace: Trace, options: Options) -> None:
     if shell is None:
         print(trace, file=sys.stderr)  # A script's standard output may be its product.
         return
-    show(trace)
+    show(visible or trace)
     if options.plot:
         _show_figure(shell, trace)
 

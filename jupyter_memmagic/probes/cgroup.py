@@ -46,6 +46,11 @@ class ControlGroups:
                 if size is not None and size < _UNLIMITED_FROM:
                     yield from self._limit(top, size)
 
+    def events(self) -> bytes:
+        """The file with our own group's `oom_kill` count."""
+        name = "memory.oom_control" if self._version is _V1 else "memory.events"
+        return read_file(f"{self._directories[0]}/{name}") if self._directories else b""
+
     def _limit(self, directory: str, size: int) -> Iterator[Limit]:
         usage = read_number(f"{directory}/{self._version.usage_file}")
         if usage is not None:

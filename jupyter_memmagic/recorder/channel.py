@@ -1,5 +1,6 @@
 """JSON messages over a socket. Sending never blocks, so neither side can stall the other."""
 
+import contextlib
 import json
 import select
 import selectors
@@ -35,7 +36,8 @@ class Channel:
 
     def receive(self, timeout_s: float) -> list[Message]:
         """Whatever has arrived, after waiting up to `timeout_s` for something."""
-        self._flush()
+        with contextlib.suppress(ChannelClosed):  # What the other side sent before it went counts.
+            self._flush()
         if not self._selector.select(min(timeout_s, 0.005) if self._unsent else timeout_s):
             return []
         try:
@@ -64,4 +66,5 @@ class Channel:
                 self.backlogged = True
                 raise ChannelClosed from None
         except OSError as error:
+            self._unsent = b""
             raise ChannelClosed from error

@@ -24,6 +24,7 @@ class RecorderClient:
 
     def __init__(self, introduction: Message) -> None:
         self.fault: str | None = None
+        self.on_news: OnAnswer = lambda news: None
         self._introduction = introduction
         self._lock = threading.RLock()
         self._channel: Channel | None = None
@@ -124,6 +125,8 @@ class RecorderClient:
                 timeout_s, self._stalled, self.fault = 0, False, None
                 for message in messages:
                     self._pid = message.get("pid", self._pid)
+                    if "warnings" in message:
+                        self.on_news(message)
                     if on_answer := self._expected.pop(message.get("question", 0), None):
                         self._answered_once = True
                         on_answer(message)

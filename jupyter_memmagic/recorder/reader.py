@@ -10,10 +10,12 @@ from jupyter_memmagic.records.units import MIB
 
 _MAX_READ_BYTES = 16 * MIB
 _MAX_HEADER_BYTES = 65536
+_TAIL_BYTES = 8192
 _NOTHING = type(None)
 _SIZE = (int, _NOTHING)
 _TEXT = (str, _NOTHING)
 _USAGE = {"before_bytes": _SIZE, "after_bytes": _SIZE, "peak_bytes": _SIZE, "peak_exact": bool}
+_FINDINGS = {"items": [{"code": str, "summary": str, "advice": str}]}
 # What readers rely on in each type of row. A key that may be None may also be absent.
 _SHAPES: dict[str, Any] = {
     "header": {
@@ -29,16 +31,21 @@ _SHAPES: dict[str, Any] = {
         "execution_count": _SIZE,
         "cell_id": _TEXT,
         "label": _TEXT,
+        "host_bytes": _SIZE,
     },
-    "line": {"id": int, "line": int, "source": _TEXT},
+    "line": {"id": int, "line": int, "source": _TEXT, "statement": _SIZE},
     "end": {"id": int, "status": str, "host": _USAGE, "gpu": (_USAGE, _NOTHING)},
     "limit": {"bytes": int, "source": str, "name": str},
     "gpus": {"devices": [{"index": int, "uuid": str, "name": str, "total_bytes": _SIZE}]},
     "allocators": {"items": [{"name": str, "gpu": _TEXT, "in_use_bytes": int}]},
-    "variables": {"items": [{"name": str, "type": str, "device": str, "bytes": int}]},
-    "findings": {"items": [{"code": str, "summary": str, "advice": str}]},
+    "variables": {
+        "items": [{"name": str, "type": str, "device": str, "bytes": int, "cell": _SIZE}]
+    },
+    "findings": _FINDINGS,
+    "warnings": _FINDINGS,
     "faults": {"messages": [str]},
-    "exit": {"reason": str},
+    "exit": {"reason": str, "signal": _TEXT, "status": _SIZE},
+    "announced": {},
 }
 
 
@@ -79,8 +86,18 @@ def read_rows(path: Path, after: Position | None = None) -> Excerpt:
     except OSError as error:
         raise JournalError(f"it cannot be opened ({error.strerror})") from None
     complete = content[: content.rfind(b"\n") + 1]
-    rows = list(_rows(complete.splitlines()))
+    rows = list(_rows(complete.split(b"\n")))
     return Excerpt(rows, Position(revision, start + len(complete)), whole=start == 0)
+
+
+def read_last_row(path: Path) -> Row:
+    """The last whole row, or nothing; far cheaper than reading them all."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
+            return next(_rows(file.read().splitlines()[::-1]), {})
+    except OSError:
+        return {}
 
 
 def read_digest(path: Path) -> Digest:
@@ -122,7 +139,7 @@ def _fits(value: Any, shape: Any) -> bool:
     if isinstance(shape, list):
         return isinstance(value, list) and all(_fits(item, shape[0]) for item in value)
     if not isinstance(shape, dict):
-        return type(value) is shape and (shape is not int or abs(value) < 2**62)
+        return type(value) is shape and (shape is not int or 0 <= value < 2**62)
     if not isinstance(value, dict):
         return False
     if str in shape:

@@ -4,7 +4,9 @@ import os
 import sys
 import time
 
+from jupyter_memmagic.probes.cgroup import ControlGroups
 from jupyter_memmagic.probes.children import ChildrenProbe
+from jupyter_memmagic.probes.death import how_it_ended, oom_kills
 from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.probes.process import ProcessMemory, open_process
 from jupyter_memmagic.probes.shm import read_shm
@@ -31,12 +33,17 @@ class Sampler:
         self._children_poller = Poller(self._read_children, _CHILDREN_INTERVAL_S)
         self._gpu_poller = Poller(self.gpus.read, _GPU_INTERVAL_S)
         self._gpu_late = False
+        self._groups = ControlGroups()
+        self._kills = (time.monotonic(), oom_kills(self._groups))
+        self._kills_before = self._kills[1]
+        self.shm_total: int | None = None
 
     def sample(self) -> tuple[Sizes, int | None]:
         """The present figures, and the kernel's high-water mark if that has just risen."""
         earlier, memory = self._memory, self._process.read()
         self._memory = memory
         shm = read_shm()
+        self.shm_total = shm.total if shm else None
         sizes = {
             figures.HOST: memory.resident,
             figures.COMMITTED: memory.committed,
@@ -57,6 +64,10 @@ class Sampler:
         if now - read_at > _LIMIT_MAX_AGE_S or abs(size - size_then) > _LIMIT_MAX_DRIFT_BYTES:
             limit = self._limits.read(self._memory, children)
             self._limit = (now, size, limit)
+            if now - self._kills[0] > _LIMIT_MAX_AGE_S and self._memory.resident:
+                # The count rises a moment before its victim is gone, so keep an older one.
+                self._kills_before = self._kills[1]
+                self._kills = (now, oom_kills(self._groups))
         return limit
 
     def set_busy(self, busy: bool) -> None:
@@ -87,6 +98,10 @@ class Sampler:
             if poller.error:
                 faults.append(f"{subject} are missing: {poller.error}")
         return faults
+
+    def signs_of_death(self) -> dict[str, object]:
+        ending, before, now = how_it_ended(self._pid), self._kills_before, oom_kills(self._groups)
+        return {**ending, "oom_killed": before is not None and now is not None and now > before}
 
     def kernel_is_alive(self) -> bool:
         if self._memory.resident:

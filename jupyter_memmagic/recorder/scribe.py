@@ -1,22 +1,32 @@
 """Decides what goes into the journal, and how often."""
 
 import time
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
+from jupyter_memmagic.diagnosis import pressure
 from jupyter_memmagic.recorder.digest import Row
 from jupyter_memmagic.recorder.journal import Journal
 from jupyter_memmagic.recorder.pollers import Sizes
 from jupyter_memmagic.recorder.sampler import Sampler
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
 
 _ROW_INTERVAL_S = 0.095
+_WARNING_REFRESH_S = 1.0
 
 
 class Scribe:
     """Gathers samples into about ten rows a second, each with the highs since the last."""
 
-    def __init__(self, path: Path, header: Row, sampler: Sampler) -> None:
+    def __init__(
+        self, path: Path, header: Row, sampler: Sampler, warn: Callable[[list[Row]], None]
+    ) -> None:
+        self._warn = warn
+        self._window: deque[tuple[float, Sizes]] = deque()
+        self._warned: tuple[float, list[str]] = (0.0, [])
         self._journal = Journal(path, header)
         self._sampler = sampler
         self._states: dict[str, Row] = {}
@@ -43,9 +53,11 @@ class Scribe:
         ):
             self._write_sample()
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, evidence: Row) -> None:
         self._write_sample()
-        self._journal.write({"type": "exit", "t": round(time.time(), 3), "reason": reason})
+        self._journal.write(
+            {"type": "exit", "t": round(time.time(), 3), "reason": reason, **evidence}
+        )
 
     def _write_sample(self) -> None:
         if self._unwritten is None:
@@ -57,12 +69,26 @@ class Scribe:
         self._highs = {}
         if highs:
             row["high"] = highs
-        if limit := self._sampler.limit():
+        limit = self._sampler.limit()
+        self._check_pressure(time_s, sizes, limit)
+        if limit:
             row["bytes"][figures.LIMIT_USED] = limit.used_bytes
             self._state("limit", {"bytes": limit.bytes, "source": limit.source, "name": limit.name})
         self._state("gpus", {"devices": self._sampler.gpus.describe()})
         self._state("faults", {"messages": self._sampler.faults()})
         self._journal.write(row)
+
+    def _check_pressure(self, time_s: float, sizes: Sizes, limit: Limit | None) -> None:
+        self._window.append((time_s, sizes))
+        while time_s - self._window[0][0] > pressure.WINDOW_S:
+            self._window.popleft()
+        found = list(pressure.warnings(self._window, limit, self._sampler.shm_total))
+        codes, (told_at, told) = [finding.code for finding in found], self._warned
+        if codes != told or (codes and time_s - told_at > _WARNING_REFRESH_S):
+            self._warned, items = (time_s, codes), [finding.to_dict() for finding in found]
+            self._state("warnings", {"items": items})
+            if codes != told:
+                self._warn(items)
 
     def _state(self, kind: str, content: Row) -> None:
         if self._states.get(kind) != content:

@@ -44,11 +44,13 @@ class Service:
 
     def run(self) -> None:
         reason = "died"
-        with contextlib.suppress(ChannelClosed):
+        with contextlib.suppress(ChannelClosed):  # A kernel that is dead already has left messages.
             self._channel.send({"pid": os.getpid()})
+        with contextlib.suppress(ChannelClosed):
             reason = self._serve()
+        evidence = self._sampler.signs_of_death() if reason == "died" else {}
         if self._scribe:
-            self._scribe.close(reason)
+            self._scribe.close(reason, evidence)
 
     def _serve(self) -> str:
         self._sample()
@@ -75,7 +77,8 @@ class Service:
     def _handle(self, message: Message) -> None:
         kind, answer = message["type"], {}
         if kind == "hello":
-            self._scribe = Scribe(Path(message["journal"]), message["header"], self._sampler)
+            path = Path(message["journal"])
+            self._scribe = Scribe(path, message["header"], self._sampler, self._warn)
             self._sampler.refresh(_FIRST_READING_PATIENCE_S, insist=True)
         if self._scribe and "row" in message:
             self._scribe.note(self._with_sampled_peak(message["row"]))
@@ -83,6 +86,8 @@ class Service:
             answer = self._begin(message)
         elif kind == "gpus":
             self._sampler.refresh(_PATIENCE_S, insist=True, children=False)
+            answer = {"sizes": self._sample()}
+        elif kind == "sizes":
             answer = {"sizes": self._sample()}
         elif kind == "cards":
             answer = {"gpus": self._sampler.gpus.describe()}
@@ -92,6 +97,10 @@ class Service:
         if "question" in message:
             with contextlib.suppress(ChannelClosed):  # The kernel's last messages still count.
                 self._channel.send({**answer, "question": message["question"]})
+
+    def _warn(self, items: list[Message]) -> None:
+        with contextlib.suppress(ChannelClosed):
+            self._channel.send({"warnings": items})
 
     def _with_sampled_peak(self, row: Message) -> Message:
         """A quiet cell's peak may be one that only we saw."""

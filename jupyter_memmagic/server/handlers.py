@@ -1,7 +1,9 @@
 """The routes under `<base_url>memmagic/`. docs/sidebar.md describes their answers."""
 
+import asyncio
 import json
 import re
+import time
 from typing import Any
 
 from jupyter_core.utils import ensure_async
@@ -10,8 +12,10 @@ from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
 from tornado import web
 
+from jupyter_memmagic.live.crashes import find_crashes
 from jupyter_memmagic.live.feed import parse_cursor
 from jupyter_memmagic.server.monitor import KernelInfo, Monitor
+from jupyter_memmagic.views import as_text_and_html
 
 _KERNEL_ID = re.compile(r"\w+(-\w+){4}", re.ASCII)
 
@@ -67,8 +71,30 @@ class KernelHandler(_Handler):
         self.answer(overview | await self.monitor.journal(kernel, cursor))
 
 
+class CrashHandler(_Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, kernel_id: str) -> None:
+        if not _KERNEL_ID.fullmatch(kernel_id):
+            raise web.HTTPError(400, "That is not a kernel id.")
+        self.answer({"crash": await asyncio.to_thread(_latest_crash, kernel_id)})
+
+
+def _latest_crash(kernel_id: str) -> dict[str, Any] | None:
+    crashes, _ = find_crashes(lambda header: header.get("kernel_id") == kernel_id)
+    if not crashes:
+        return None
+    text, html = as_text_and_html(crashes[0])
+    report = {"text/plain": text, "text/html": html}
+    return {**crashes[0].to_dict(), "report": report, "age_s": time.time() - crashes[0].died_at}
+
+
 def _load_jupyter_server_extension(server: Any) -> None:
-    base = url_path_join(server.web_app.settings["base_url"], "memmagic", "kernels")
+    base = url_path_join(server.web_app.settings["base_url"], "memmagic")
     arguments = {"monitor": Monitor()}
-    routes = [(f"{base}/?", KernelsHandler, arguments), (f"{base}/(.+)", KernelHandler, arguments)]
+    routes = [
+        (f"{base}/kernels/?", KernelsHandler, arguments),
+        (f"{base}/kernels/(.+)", KernelHandler, arguments),
+        (f"{base}/crashes/(.+)", CrashHandler, arguments),
+    ]
     server.web_app.add_handlers(".*$", routes)

@@ -3,7 +3,9 @@
 import os
 import socket
 import time
+from collections.abc import Callable
 
+from jupyter_memmagic.probes.death import process_table
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
 from jupyter_memmagic.recorder.store import new_journal_path
@@ -13,7 +15,8 @@ from jupyter_memmagic.records.usage import movement
 from jupyter_memmagic.tracing.recording import Recording, Subject, is_line_figure
 
 _MAX_SOURCE_CHARACTERS = 20_000
-_TEND_INTERVAL_S = 0.5
+_TEND_INTERVAL_S = 0.2
+_CHILDREN_INTERVAL_S = 0.1
 
 
 class RecorderLink:
@@ -25,6 +28,7 @@ class RecorderLink:
             "header",
             pid=os.getpid(),
             host=socket.gethostname(),
+            process_table=process_table(),
             kernel_id=kernel_id,
             notebook=os.environ.get("JPY_SESSION_NAME"),
             directory=_working_directory(),
@@ -35,6 +39,9 @@ class RecorderLink:
         self._has_gpus = False
         self._told_journal_fault: str | None = None
         self._told_line = (0, 0)
+        self._statement: int | None = None
+        self.children_bytes = 0
+        self._children_asked_at = 0.0
         self._tended_at = 0.0
         self.cards: list[Message] = []
         self._client.tell({"type": "cards"}, lambda answer: self.cards.extend(answer["gpus"]))
@@ -43,17 +50,20 @@ class RecorderLink:
     def fault(self) -> str | None:
         return self._client.fault
 
-    def begin(self, number: int, subject: Subject, outermost: bool) -> dict[str, int]:
+    def begin(
+        self, number: int, subject: Subject, resident: int | None, outermost: bool
+    ) -> dict[str, int]:
         """Returns the GPU figures at the start of a detailed trace."""
         message: Message = {"type": "begin", "id": number, "exact": subject.detailed}
         if outermost:
-            self._journalled = number
+            self._journalled, self._statement = number, None
             message["row"] = _row(
                 "begin",
                 id=number,
                 execution_count=subject.execution_count,
                 cell_id=subject.cell_id,
                 label=subject.label,
+                host_bytes=resident,
                 source=subject.source[:_MAX_SOURCE_CHARACTERS],
             )
         # Answers must not pile up while quick cells leave the companion no turn.
@@ -67,10 +77,12 @@ class RecorderLink:
         self._client.stand(f"begin {number}", message)
         return sizes
 
-    def line(self, number: int, line: int, source: str) -> None:
+    def line(self, number: int, line: int, source: str, is_statement: bool = False) -> None:
+        if number == self._journalled and is_statement:
+            self._statement = line
         if number == self._journalled and self._told_line != (number, line):
             self._told_line = (number, line)
-            self.note("line", id=number, line=line, source=source)
+            self.note("line", id=number, line=line, source=source, statement=self._statement)
 
     def note(self, kind: str, **content: object) -> None:
         """Put a row in the journal that holds until the next of its kind."""
@@ -100,6 +112,21 @@ class RecorderLink:
         fault, told = summary["journal_fault"], self._told_journal_fault
         self._told_journal_fault = fault
         return [fault] if fault and fault != told else []
+
+    def listen(self, on_warnings: Callable[[list[Message]], None]) -> None:
+        self._client.on_news = lambda news: on_warnings(news["warnings"])
+
+    def recent_children_bytes(self) -> int:
+        """Never waits: the answer to this call's question serves a later call."""
+
+        def receive(answer: Message) -> None:
+            self.children_bytes = answer["sizes"].get(figures.CHILDREN, 0)
+
+        if time.monotonic() - self._children_asked_at > _CHILDREN_INTERVAL_S:
+            self._children_asked_at = time.monotonic()
+            self._client.tend()
+            self._client.tell({"type": "sizes"}, receive)
+        return self.children_bytes
 
     def settle(self) -> None:
         self._client.settle()

@@ -32,6 +32,9 @@ class Meter:
                 reading |= self._read_allocators(framework)
         return reading
 
+    def resident(self) -> int | None:
+        return self._process.read().resident
+
     def reset_host_peak(self) -> Reading:
         """Returns the figures that were reset."""
         if not self._process.reset_peak():

@@ -3,10 +3,12 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 from jupyter_memmagic.heap.inventory import Inventory
+from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Status
+from jupyter_memmagic.records.trace import Limit, Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.assembly import Ending
 from jupyter_memmagic.tracing.companion import Beat, Companion
@@ -36,6 +38,8 @@ class Tracer:
         self._open: list[Recording] = []
         self.history = History(self._link, self._meter, self.sources)
         self._count = 0
+        self.last_source = ""
+        self._beat_listener: Callable[[], None] = lambda: None
         self._examinations: dict[int, Examination] = {}
         self.inventory = Inventory(vars(sys.modules["__main__"]))
         self.imports = ImportLedger()
@@ -50,7 +54,7 @@ class Tracer:
         examination = (
             Examination(inventory or self.inventory, self.sizes) if subject.detailed else None
         )
-        gpus = self._link.begin(number, subject, outermost=not self._open)
+        gpus = self._link.begin(number, subject, self.resident(), outermost=not self._open)
         with self._lock:
             if not self._open:
                 self._meter.forgive()
@@ -71,7 +75,7 @@ class Tracer:
         """The next top-level statement is about to run."""
         if recording.running and recording.running.line == line:
             return
-        self._link.line(recording.number, line, source)
+        self._link.line(recording.number, line, source, is_statement=True)
         if recording.subject.detailed:
             gpus = self._link.gpu_sizes()
             with self._lock:
@@ -112,6 +116,7 @@ class Tracer:
         examination = self._examinations.pop(recording.number, None)
         entry = Entry(recording, Ending(status, dict(self._meter.devices), faults, examination))
         self.history.add(entry)
+        self.last_source = recording.subject.source
         self._link.end(recording, status, entry.receive)
         return entry
 
@@ -123,7 +128,22 @@ class Tracer:
             return {figure: level.size for figure, level in self._meter.read().items()}
 
     def resident(self) -> int | None:
-        return self.sizes().get(figures.HOST)
+        with self._lock:
+            return self._meter.resident()
+
+    def limit(self) -> Limit | None:
+        self.sizes()
+        return self._meter.limit(self._link.children_bytes)
+
+    def children_bytes(self) -> int:
+        return self._link.recent_children_bytes()
+
+    def listen(
+        self, on_warnings: Callable[[list[Message]], None], on_beat: Callable[[], None]
+    ) -> None:
+        """Both may be called on the companion thread."""
+        self._link.listen(on_warnings)
+        self._beat_listener = on_beat
 
     def note(self, kind: str, **content: object) -> None:
         self._link.note(kind, **content)
@@ -176,6 +196,7 @@ class Tracer:
                 moved = self._is_sampling() and self._sample_lines(beat)
             self._tell_progress()
             self._link.tend()
+            self._beat_listener()
             if not self._open:
                 self.history.condense(while_=lambda: not self._open)
         except Exception as error:

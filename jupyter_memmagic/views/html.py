@@ -48,7 +48,8 @@ def _block(block: Block) -> str:
         tag = f"[{block.code}]"
         summary = f"{_with_code(block.summary)} {_row([Text(tag, 'faint')])}"
         advice = "<br>".join(map(_with_code, block.advice.split("\n")))
-        return f'<div style="{_PROSE};{_NOTE}">{summary}<br><b>Fix:</b> {advice}</div>'
+        gap = "<br>" if "<br>" in advice else " "
+        return f'<div style="{_PROSE};{_NOTE}">{summary}<br><b>Fix:</b>{gap}{advice}</div>'
     if isinstance(block, Picture):
         source = "data:image/svg+xml;base64," + b64encode(block.svg.encode()).decode()
         style = "display:block;max-width:100%;margin:4px 0;background-color:transparent"

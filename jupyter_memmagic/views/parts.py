@@ -5,13 +5,15 @@ from typing import Any
 
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.holder import Accounts, Breakdown, Finding, Holder, Release
 from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import holders, wording
+from jupyter_memmagic.views.crash import crash_page
 from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.lines import line_table, stage_table
-from jupyter_memmagic.views.page import Block, Prose, Table
+from jupyter_memmagic.views.page import Block, Note, Prose, Table
 from jupyter_memmagic.views.report import allocator_row, gpu_rows, report
 
 
@@ -29,6 +31,8 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Allocator: lambda allocator: [Table([allocator_row(allocator)])],
     Limit: lambda limit: [Prose(limit_sentence(limit))],
     Curve: _curve,
+    Crash: crash_page,
+    Explanation: lambda one: [Note("out-of-memory", one.summary, one.advice)],
     Holder: lambda holder: [holders.holder_table([holder])],
     Finding: lambda finding: [holders.finding_note(finding)],
     Accounts: holders.accounts_page,

@@ -17,9 +17,9 @@ _MAX_STAGES = 12
 _WORTH_DRAWING_BYTES = 4 * MIB
 
 
-def sparkline(trace: Trace) -> Picture | None:
+def sparkline(trace: Trace, with_committed: bool = False) -> Picture | None:
     """None where nothing moved: a flat line says no more than the words do."""
-    strips = _strips(trace)
+    strips = _strips(trace, with_committed)
     if not strips or trace.elapsed_s <= 0:
         return None
     bottom = len(strips) * (_LABEL_ROOM + _STRIP)
@@ -46,13 +46,15 @@ def sparkline(trace: Trace) -> Picture | None:
     return Picture(svg, f"Memory over {format_duration(trace.elapsed_s)}: {', '.join(peaks)}")
 
 
-def _strips(trace: Trace) -> list[Series]:
-    strips = [s for s in host_series(trace) if s.name != "committed" and _moves(s)]
+def _strips(trace: Trace, with_committed: bool) -> list[Series]:
+    strips = [
+        s for s in host_series(trace) if (with_committed or s.name != "committed") and _moves(s)
+    ]
     for gpu, series in gpu_series(trace).items():
         narrowest = next(filter(_moves, series), None)
         if narrowest:
             strips.append(narrowest._replace(name=f"{gpu} {narrowest.name}"))
-    return strips[:_MAX_STRIPS]
+    return strips[: _MAX_STRIPS + with_committed]
 
 
 def _moves(series: Series) -> bool:
@@ -60,7 +62,7 @@ def _moves(series: Series) -> bool:
 
 
 def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iterator[str]:
-    points = thin(series.points, capacity=160 // strip_count)
+    points = thin(series.points, capacity=120 // strip_count)
     low, base = min(size for _, size in points), top + _LABEL_ROOM + _STRIP
     peak_s, high = max(points, key=lambda point: point[1])
 

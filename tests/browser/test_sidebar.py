@@ -78,6 +78,8 @@ def test_two_notebooks_a_restart_a_death_and_a_shutdown(browser, server):
         lab.page.locator(".jp-Dialog button").click()
         expect(lab.sidebar).to_contain_text("The kernel died")
         expect(lab.sidebar.locator("[data-metric=running]")).to_be_hidden()
+        for place in (lab.cell(1), lab.sidebar):
+            expect(place).to_contain_text("died in cell 1, line 3")
 
         lab.wait_for_kernel("small.ipynb")
         lab.kernel("shutdown()")
@@ -121,6 +123,16 @@ def test_cells_are_text_and_lead_to_their_place_by_keyboard_and_click(browser, s
         leave()
         plot.click(position={"x": share * plot.bounding_box()["width"], "y": 30})
         expect(target).to_be_in_viewport()
+
+
+def test_variables_and_findings(browser, server):
+    leak = "%%memtrace\nlog = []\nfor i in range(12):\n    log.append(b'x' * 2**22)"
+    server.write_notebook("leak.ipynb", LOAD + "\n%memwatch", leak)
+    with LabPage(browser, server, "leak.ipynb") as lab:
+        lab.run(0)
+        lab.run(1)
+        expect(lab.sidebar.get_by_label("Largest variables")).to_contain_text("log list48 MiB")
+        expect(lab.sidebar.locator("[data-code=steady-growth]")).to_contain_text("log keeps it")
 
 
 def test_a_hidden_sidebar_stops_drawing(browser, server):

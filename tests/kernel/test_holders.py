@@ -27,7 +27,6 @@ def trained():
 LARGE = {
     "numpy": "np.ones(N)",
     "views": "(lambda a: [a, a[1:], a.T, torch.from_numpy(a)])(np.ones(N))",
-    "object array": "np.array([f'{n:0100}' for n in range(500_000)], dtype=object)",
     "pandas": "pd.DataFrame({'a': np.ones(N // 2), 'b': pd.Series(['some text'] * (N // 2))})",
     "polars": "pl.select(a=pl.int_range(N // 2), b=pl.int_range(N // 2).cast(pl.String))",
     "arrow": "pa.table({'a': pa.repeat(1.0, N)})",
@@ -38,10 +37,13 @@ LARGE = {
     "tensorflow": "(lambda t: [t, tf.reshape(t, [-1])])(tf.ones([N, 2]))",
     "keras": "keras.Sequential([keras.Input((4096,)), keras.layers.Dense(4096, kernel_initializer='ones')])",
     "jax": "jax.numpy.ones((N, 2)).block_until_ready()",
-    "instances": "[Point(n) for n in range(500_000)]",
-    "dict": "{str(n): [n * 1.0] for n in range(500_000)}",
     "shared items": "[np.ones(N)] * 100_000",
     "closure": "closure()",
+}
+SMALL_OBJECTS = {
+    "object array": "np.array([f'{n:0100}' for n in range(1_000_000)], dtype=object)",
+    "instances": "[Point(n) for n in range(1_000_000)]",
+    "dict": "{str(n): [n * 1.0] for n in range(1_000_000)}",
 }
 
 
@@ -57,12 +59,27 @@ def holders(kernel):
     return {holder["name"]: holder for holder in kernel.get("[h.to_dict() for h in mm.holders()]")}
 
 
-@pytest.mark.parametrize("expression", LARGE.values(), ids=LARGE)
-def test_a_size_is_what_deleting_frees(kernel, expression):
-    kernel.do(f"thing = {expression}\n%memfree")
+def check_size(kernel, expression):
+    kernel.do(f"thing = {expression}")
     size = sum(h["bytes"] for name, h in holders(kernel).items() if name.startswith("thing"))
+    kernel.trace("%memfree")
     freed = -kernel.trace("del thing\n%memfree")["host"]["delta_bytes"]
     assert size == pytest.approx(freed, rel=0.05)
+
+
+@pytest.mark.parametrize("expression", LARGE.values(), ids=LARGE)
+def test_a_size_is_what_deleting_frees(kernel, expression):
+    check_size(kernel, expression)
+
+
+# Python returns small objects' memory in arenas, which a used kernel's other objects would pin.
+@pytest.mark.parametrize("expression", SMALL_OBJECTS.values(), ids=SMALL_OBJECTS)
+def test_a_size_of_small_objects_is_what_deleting_frees(fresh_kernel, expression):
+    fresh_kernel.do(
+        "import numpy as np\nclass Point:\n    def __init__(self, n):\n"
+        "        self.x, self.name = n + 0.5, f'point {n}'"
+    )
+    check_size(fresh_kernel, expression)
 
 
 def test_a_trace_lists_what_was_created_grew_and_went(kernel):

@@ -54,7 +54,11 @@ def test_a_cursor_gives_only_what_is_new(server):
 
 @pytest.mark.parametrize("token", [None, "wrong"])
 def test_no_token_no_answer(server, token):
-    for path in ("memmagic/kernels", f"memmagic/kernels/{server.kernel_id}"):
+    for path in (
+        "memmagic/kernels",
+        f"memmagic/kernels/{server.kernel_id}",
+        f"memmagic/crashes/{server.kernel_id}",
+    ):
         assert server.request(path, token=token)[0] == 403
 
 

@@ -156,6 +156,11 @@ class Kernel:
                 found.append(process)
         return found
 
+    def wait_for_death(self):
+        """The recorder writes the last row, and the parent then collects the kernel."""
+        wait_until(lambda: not is_running(psutil.Process(self.pid)) and not self.recorders())
+        wait_until(lambda: not self.manager.is_alive())
+
     def journal(self):
         (path,) = self.journals.glob("*.jsonl")
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]]

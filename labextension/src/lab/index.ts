@@ -13,6 +13,7 @@ import { ISettingRegistry } from "@jupyterlab/settingregistry";
 import { IStatusBar } from "@jupyterlab/statusbar";
 import { type Fetcher, Poller } from "../view/poller";
 import { Store } from "../view/store";
+import { reportCrashes } from "./crashes";
 import { kernelOf, recordNewKernels, revealCell, startRecording } from "./kernels";
 import { addRenderer } from "./outputs";
 import { memoryIcon, Sidebar } from "./sidebar";
@@ -69,6 +70,11 @@ async function activate(
   };
   const adopt = (panel: NotebookPanel) => {
     addRenderer(panel, open);
+    reportCrashes(panel, fetcher, (findings) => {
+      if (panel !== notebooks.currentWidget) return;
+      store.obituary = findings;
+      store.notify();
+    });
     recordNewKernels(panel, () => setting("recordNewKernels"));
     const changed = (show: boolean) => {
       if (panel === notebooks.currentWidget && kernelOf(panel)) followActive();
@@ -82,7 +88,7 @@ async function activate(
     });
     panel.sessionContext.statusChanged.connect((_, status) => {
       if (panel !== notebooks.currentWidget) return;
-      if (status === "restarting") store.fate = "restarted";
+      if (status === "restarting") [store.fate, store.obituary] = ["restarted", []];
       if (status === "autorestarting") store.fate = "died";
     });
   };

@@ -66,6 +66,7 @@ export interface JournalState {
   faults?: { messages: string[] };
   variables?: { items: Holder[] };
   findings?: { items: Finding[] };
+  warnings?: { items: Finding[] };
   exit?: { reason: string };
 }
 

@@ -1,6 +1,6 @@
 /** All that is known about one kernel, built up from answers. */
 
-import { type Answer, type Cell, type Journal, PROTOCOL } from "./protocol";
+import { type Answer, type Cell, type Finding, type Journal, PROTOCOL } from "./protocol";
 
 const MAX_CELLS = 200;
 /** Past this, the store asks for the server's thinned history in place of its own. */
@@ -13,6 +13,8 @@ export class Store {
   problem: string | null = null;
   /** The kernel that was followed here is gone, or has started again. */
   fate: "restarted" | "died" | "shut down" | null = null;
+  /** Why the kernel died, kept until the user has moved on. */
+  obituary: Finding[] = [];
   /** Pushes stop while the kernel is idle, so old data is then no fault. */
   pushed = false;
   private receivedAt = 0;
@@ -58,6 +60,7 @@ export class Store {
     this.kernelId = kernelId;
     this.journal = this.pid = null;
     this.fate = fate;
+    this.obituary = [];
     this.notify();
   }
 
@@ -74,6 +77,7 @@ export class Store {
     this.noticeRestart(wasRunning);
     if (answer.journal !== undefined) this.merge(answer.journal);
     if (this.recording) this.fate = null;
+    if (this.recording && (this.journal?.cells.length ?? 0) > 3) this.obituary = [];
     this.notify();
   }
 

@@ -16,10 +16,18 @@ export interface Actions {
   open?: (path: string) => void;
 }
 
+/** The recorder keeps these up to date, so a cell's older word on them is left out. */
+const PASSING = ["near-limit", "swapping", "shared-memory-full"];
+
 function Page({ store, actions }: { store: Store; actions: Actions }) {
   const { answer, kernel } = store;
   const journal = store.recording ? store.journal : null;
   const host = readHost(store);
+  const warnings = journal?.state.warnings?.items ?? [];
+  const earlier = (journal?.state.findings?.items ?? []).filter(
+    ({ code }) => !PASSING.includes(code),
+  );
+  const findings = [...store.obituary, ...warnings, ...earlier];
   return (
     <div class="mm-view">
       <header>
@@ -28,7 +36,7 @@ function Page({ store, actions }: { store: Store; actions: Actions }) {
       </header>
       <div class="mm-sections">
         <div>
-          <Findings findings={journal?.state.findings?.items ?? []} />
+          <Findings findings={findings} />
           {(host.limit || host.resident !== null) && (
             <RamGauge host={host} swapTotal={answer?.swap_total_bytes ?? null} />
           )}

@@ -241,7 +241,9 @@
   justify-content: space-between;
 }
 
-.mm-legend dt {
+.mm-view .mm-legend :is(dt, dd) {
+  float: none;
+  width: auto;
   font-weight: 400;
 }
 

@@ -1,0 +1,80 @@
+"""A verdict on a dead kernel, no stronger than the evidence."""
+
+from typing import NamedTuple
+
+from jupyter_memmagic.records.failure import Cause, Crash
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.units import format_share, format_size
+
+_NEAR = 0.9
+# How much of the end a journal may lack.
+_UNSEEN_S = 0.25
+_ASKED_TO_STOP = ("SIGTERM", "SIGINT", "SIGHUP")
+# A failed allocation in C++ aborts, and user-space killers such as earlyoom ask politely.
+_SIGNALS_OF_SHORTAGE = (None, "SIGKILL", "SIGABRT", "SIGTERM")
+
+
+class Signs(NamedTuple):
+    """`signal` is None where nobody saw it. `rate` is the last growth in bytes a second."""
+
+    was_busy: bool
+    signal: str | None
+    exit_status: int | None
+    oom_killed: bool
+    limit: int | None
+    used: int | None
+    rate: float
+
+
+def verdict(signs: Signs) -> Cause | None:
+    """None for no crash: a restart, a shutdown, or a kill while idle and far from the limit."""
+    if signs.oom_killed and signs.signal in (None, "SIGKILL") and signs.exit_status is None:
+        return "out-of-memory"
+    near = signs.limit and (signs.used or 0) + signs.rate * _UNSEEN_S >= _NEAR * signs.limit
+    if near and signs.signal in _SIGNALS_OF_SHORTAGE and signs.exit_status is None:
+        return "likely-out-of-memory"
+    return "unknown" if signs.was_busy and signs.signal not in _ASKED_TO_STOP else None
+
+
+def headline(crash: Crash) -> str:
+    place = " while idle"
+    if crash.source is not None:
+        place = f" in cell {crash.execution_count}" if crash.execution_count else " in traced code"
+        place += f", line {crash.line}" if crash.line else ""
+    return {
+        "out-of-memory": f"The kernel ran out of memory and was killed{place}.",
+        "likely-out-of-memory": f"The kernel died{place}, most likely for lack of memory.",
+        "unknown": f"The kernel died{place}, for an unknown reason.",
+    }[crash.cause]
+
+
+def kernel_died(crash: Crash, signs: Signs) -> Finding:
+    sentences, limit = [headline(crash)], crash.limit
+    if limit:
+        taken = f"{format_share(limit.used_bytes, limit.bytes)} ({limit.name})"
+        far = (
+            ", so the limit was not near"
+            if crash.cause == "unknown" and limit.used_bytes < _NEAR * limit.bytes
+            else ""
+        )
+        sentences.append(f"At the last reading {taken} was in use{far}.")
+    if crash.cause != "out-of-memory" and signs.signal:
+        sentences.append(f"It was ended by {signs.signal}.")
+    elif signs.exit_status is not None:
+        sentences.append(f"It exited with status {signs.exit_status}.")
+    largest = crash.variables[0] if crash.variables else None
+    if crash.cause == "unknown":
+        advice = (
+            "Look in the terminal that started Jupyter. Native code may have crashed, or another "
+            "program ended the kernel."
+        )
+    else:
+        held = f" `{largest.name}` held {format_size(largest.bytes)} before it." if largest else ""
+        advice = (
+            f"Make that code use less at once.{held} Run `%memguard` first, so that the next "
+            "attempt is stopped in time, and `%%memtrace` to see what grows."
+        )
+    name = largest.name if largest else None
+    return Finding(
+        "kernel-died", " ".join(sentences), advice, crash.host.peak_bytes, name, crash.line
+    )

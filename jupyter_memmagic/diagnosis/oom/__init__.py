@@ -1,0 +1,1 @@
+"""Reads out-of-memory errors, and explains them."""

@@ -1,0 +1,117 @@
+"""Which memory ran out, and why."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jupyter_memmagic.diagnosis.oom import forms
+from jupyter_memmagic.diagnosis.oom.reading import Message
+from jupyter_memmagic.records.census import Census, Part
+from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
+from jupyter_memmagic.records.holdings import narrow
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.records.units import GIB
+
+_LARGE_SHARE = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """What is known beyond the message, when the error has just happened here."""
+
+    trace: Trace | None = None
+    census: Census = field(default_factory=Census)
+    # A `%memfit` line with the user's own names.
+    fit_line: str | None = None
+
+
+class Space(NamedTuple):
+    """The memory that ran out."""
+
+    name: str
+    capacity: int | None = None
+    free: int | None = None
+    ours: int | None = None
+    tensors: int | None = None
+    cached: int | None = None
+
+    @property
+    def others(self) -> int:
+        if self.capacity is None or self.free is None or self.ours is None:
+            return 0
+        return self.capacity - self.free - self.ours
+
+
+def gpu_space(message: Message, scene: Scene) -> Space:
+    card = message.card
+    if "capacity" in card:
+        tensors = card.get("tensors")
+        cached = card["reserved"] - (tensors or 0) if "reserved" in card else card.get("cached")
+        # Older messages leave out the CUDA context, which is ours too.
+        guess = (
+            None if tensors is None else tensors + (cached or 0) + min(GIB, card["capacity"] // 4)
+        )
+        ours = card.get("process", guess)
+        return Space("the card", card["capacity"], card.get("free"), ours, tensors, cached)
+    gpus = scene.trace.gpus if scene.trace else []
+    gpu = max(gpus, key=lambda g: (bool(g.allocators), g.device.after_bytes or 0), default=None)
+    if gpu is None or gpu.total_bytes is None:
+        return Space("the card")
+    used = gpu.device.after_bytes
+    return Space(
+        f"GPU {gpu.index}",
+        gpu.total_bytes,
+        None if used is None else gpu.total_bytes - used,
+        gpu.process.after_bytes if gpu.process else None,
+        sum(a.in_use.peak_bytes or 0 for a in gpu.allocators) or None,
+    )
+
+
+def host_space(scene: Scene, device: str | None) -> Space:
+    trace = scene.trace
+    if trace is None or trace.limit is None:
+        return Space("RAM" if device else "memory")
+    limit = trace.limit
+    ours = (trace.host.after_bytes or 0) + (trace.children.after_bytes or 0)
+    ours = limit.used_bytes if limit.source == "rlimit" else ours
+    return Space(f"RAM ({limit.name})", limit.bytes, limit.free_bytes, ours)
+
+
+def is_on(device: str | None, part_device: str) -> bool:
+    return part_device != MAPPED_FILE and (part_device == HOST) == (device != forms.GPU)
+
+
+def find_pile(scene: Scene, device: str | None, space: Space) -> Part | None:
+    """A collection of many items, or of autograd graphs, that takes much of the space."""
+
+    def size(part: Part) -> float:
+        return sum(size for place, size in part.sizes.items() if is_on(device, place))
+
+    variables = [root for root in scene.census.roots.values() if root.role == "variable"]
+    root = max(variables, key=size, default=None)
+    if root is None or not space.capacity or size(root) < _LARGE_SHARE * space.capacity:
+        return None
+    part = narrow(root, size)
+    return part if (part.length or 0) >= 8 or part.graph_nodes >= 1000 else None
+
+
+def find_cause(message: Message, space: Space, pile: Part | None) -> str | None:
+    if message.kind in (forms.SHARED_MEMORY, forms.PAGING_FILE):
+        return message.kind
+    requested = message.requested or 0
+    if space.capacity is None:
+        return "huge-request" if requested >= 16 * GIB else None
+    if requested >= space.capacity / 2:
+        return "huge-request"
+    if pile:
+        return "leak"
+    # Had the others not been there, the request would have fitted.
+    short = requested - (space.free or 0)
+    if (
+        space.others >= _LARGE_SHARE * space.capacity
+        and (short > 0 or not requested)
+        and space.others > short
+    ):
+        return "other-process"
+    if space.cached and space.cached >= max(short, space.capacity / 10) and requested:
+        return "fragmentation"
+    return "full" if (space.free or 0) <= max(2 * requested, space.capacity / 5) else None

@@ -1,0 +1,126 @@
+"""The forms in which libraries say that memory ran out, the most specific first.
+
+Patterns are written with spaces for reading, and matched against text that has none.
+"""
+
+import re
+from typing import NamedTuple
+
+GPU, HOST = "gpu", "host"
+SHARED_MEMORY, PAGING_FILE, KILLED = "shared-memory", "paging-file", "killed"
+
+SIZE = r"(\d[\d,]{0,26}(?:\.\d{0,9})?(?:e\+?\d\d?)?)([kmgtpe]i?b|bytes?|b)"
+
+
+class Form(NamedTuple):
+    """With no `library` or `device`, the rest of the text decides."""
+
+    pattern: re.Pattern[str]
+    library: str | None
+    device: str | None
+    certain: bool
+    kind: str | None
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text.replace(" ", "").replace("SIZE", SIZE))
+
+
+def _form(
+    text: str,
+    library: str | None,
+    device: str | None,
+    certain: bool = True,
+    kind: str | None = None,
+) -> Form:
+    return Form(pattern(text), library, device, certain, kind)
+
+
+FORMS = (
+    _form(r"oom when allocating tensor", "tensorflow", None),
+    _form(r"(?:cuda|hip|xpu|mps backend) out of memory", "torch", GPU),
+    _form(r"invalid buffer size: \d", "torch", GPU),
+    _form(r"not enough gpu video memory", "torch-directml", GPU),
+    _form(r"defaultcpuallocator|posix_memalign\(.{0,80}12 vs 0", "torch", HOST),
+    _form(
+        r"out of memory (?:to allocate \d+ bytes \(total|allocating [\d,]+ bytes \(allocated)",
+        "cupy",
+        GPU,
+    ),
+    _form(
+        r"resource_? exhausted: (?:out of memory|failed to allocate|error allocating"
+        r"|attempting to (?:allocate|reserve))",
+        None,
+        None,
+    ),
+    _form(r"out of memory while trying to allocate|ran out of memory in memory space", None, None),
+    _form(r"allocator \(\w{1,40}\) ran out of memory", "tensorflow", None),
+    _form(r"dst tensor is not initialized", "tensorflow", GPU),
+    _form(r"failed to allocate memory (?:\[op:|\[\[)", "tensorflow", None),
+    _form(r"rmm.{0,200}(?:out of memory|cudaerrormemoryallocation|maximum pool size)", "cudf", GPU),
+    _form(r"(?:cuda|hip) (?:runtime )?error (?:\(2\))? : out of memory", "torch", GPU),
+    _form(
+        r"cuda_error_out_of_memory|(?:cuda|hip)error(?:memoryallocation|outofmemory)"
+        r"|ur_result_error_out_of_device_memory",
+        None,
+        GPU,
+    ),
+    _form(r"unable to allocate (?:SIZE for an )?array with shape", "numpy", HOST),
+    _form(r"c error: out of memory", "pandas", HOST),
+    _form(r"(?:re|m)alloc of size \d+ failed", "pyarrow", HOST),
+    _form(
+        r"paging file is too small|winerror 1455|os error 1455|error code: <1455>",
+        None,
+        HOST,
+        kind=PAGING_FILE,
+    ),
+    _form(
+        r"(?:out of|insufficient) shared memory (?!,|:)|(?:unable to (?:write to"
+        r"|resize) file </torch_|/dev/shm|shared memory \(shm\)).{0,200}no space left"
+        r"|no space left.{0,40}/dev/shm",
+        None,
+        HOST,
+        kind=SHARED_MEMORY,
+    ),
+    _form(r"killed by signal: bus error", "torch", HOST, certain=False, kind=SHARED_MEMORY),
+    _form(
+        r"killed by signal: killed|dataloader worker \(pid\(s\) [\d,]+\) exited unexpectedly",
+        "torch",
+        HOST,
+        certain=False,
+        kind=KILLED,
+    ),
+    _form(r"exit codes of the workers are \{sigkill", "joblib", HOST, certain=False, kind=KILLED),
+    _form(
+        r"(?:cublas|cudnn|cusolver|cusparse|cufft|hipblas"
+        r"|miopen)_?(?:status)?_?(?:alloc_?failed|internal_error_device_allocation_failed)"
+        r"|cublas_status_not_initialized",
+        None,
+        GPU,
+        certain=False,
+    ),
+    _form(
+        r"unable to find (?:a valid cudnn algorithm|an engine to execute)",
+        "torch",
+        GPU,
+        certain=False,
+    ),
+    _form(
+        r"failed to get convolution algorithm|no algorithm worked|blas x?gemm launch failed",
+        "tensorflow",
+        GPU,
+        certain=False,
+    ),
+    _form(
+        r"outofmemoryerror|failed to allocate (?:memory|SIZE)|out of memory (?!bound|range"
+        r"|map)",
+        None,
+        None,
+    ),
+    _form(
+        r"memoryerror|std::bad_alloc|cannot allocate memory (?!in static tls)"
+        r"|memory allocation of \d+ bytes failed",
+        None,
+        HOST,
+    ),
+)

@@ -1,0 +1,152 @@
+"""What an out-of-memory message says: library, device, size, place and the card's state."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from jupyter_memmagic.diagnosis.oom.forms import FORMS, GPU, HOST, Form, pattern
+from jupyter_memmagic.diagnosis.oom.text import CleanText, clean
+
+# Details belong to the message, not to whatever else was pasted with it.
+_REACH = 1500
+_ITEM_BYTES = {
+    **{
+        f"{kind}{bits}": bits // 8
+        for kind in ("int", "uint", "qint", "quint")
+        for bits in (8, 16, 32, 64)
+    },
+    **{f"float{bits}": bits // 8 for bits in (8, 16, 32, 64, 128)},
+    "complex64": 8,
+    "complex128": 16,
+    "bfloat16": 2,
+    "datetime64": 8,
+    "timedelta64": 8,
+    "float": 4,
+    "double": 8,
+    "half": 2,
+    "bool": 1,
+    "object": 8,
+}
+_SHAPE = pattern(
+    r"shape [\[(]([\d,]{0,200})[\])] (?:and (?:data )?type ("
+    + "|".join(sorted(_ITEM_BYTES, key=len, reverse=True))
+    + "))?"
+)
+_REQUEST = pattern(
+    r"(?:allocate|allocating|reserve|buffer size:|tensor with|request for|allocation of) SIZE"
+)
+_EXACT_REQUEST = pattern(r"request for [\d.]{1,20}\w{1,3} \((\d{1,24})b\)|of size (\d{1,24})")
+_CARD = {
+    "capacity": pattern(r"total capaci?ty of SIZE|SIZE total capacity|max allowed: SIZE"),
+    "free": pattern(r"SIZE (?:is )?free"),
+    "tensors": pattern(
+        r"SIZE (?:is allocated by pytorch|already allocated)"
+        r"|(?:mps allocated|allocated so far): SIZE"
+    ),
+    "cached": pattern(r"SIZE (?:is reserved by pytorch but unallocated|cached)"),
+    "reserved": pattern(r"SIZE reserved in total"),
+    "process": pattern(r"this process has SIZE"),
+}
+_LIBRARY_SIGNS = (
+    ("tensorflow", pattern(r"tensorflow|\[op:|\[\[|/job:|resourceexhaustederror")),
+    ("jax", pattern(r"jax|xlaruntime|resource_exhausted")),
+    ("cupy", pattern("cupy")),
+    ("torch", pattern(r"torch|dataloader|cuda error|cudnn error|when calling `cu")),
+    ("pyarrow", pattern("arrowmemoryerror")),
+)
+_PLACE = re.compile(
+    r"(?:<ipython-input-(?P<old>\d{1,9})-\w{1,40}>|(?:Cell|Input) In ?\[(?P<new>\d{1,9})]"
+    r"|(?P<file>(?:ipykernel_\d{1,9}[/\\]|ipython-input-)\d{1,20}\.py))"
+    r"(?:(?:\"?, line |:)(?P<line>\d{1,9}))?"
+)
+_NODE = re.compile(r"(?:\[\[(?:\{\{)?[Nn]ode:? |Detected at node '?)([\w./-]{1,300})")
+_CALLED_LAYER = re.compile(r"when calling (?:layer [\"']([^\"']{1,100})|(\w{1,100})\.call)")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    library: str
+    device: str | None
+    certain: bool
+    kind: str | None
+    requested: int | None
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    card: dict[str, int]
+    layer: str | None
+    execution_count: int | None
+    filename: str | None
+    line: int | None
+
+
+def read_message(text: str) -> Message | None:
+    cleaned = clean(text)
+    for form in FORMS:
+        if found := form.pattern.search(cleaned.tight):
+            return _read(form, found.start(), cleaned)
+    return None
+
+
+def _read(form: Form, start: int, text: CleanText) -> Message:
+    after, around = (
+        text.tight[start : start + _REACH],
+        text.tight[max(0, start - 200) : start + _REACH],
+    )
+    shape = dtype = requested = None
+    if (found := _SHAPE.search(after[:400])) and "allocat" in after[:30]:
+        shape, dtype = tuple(int(n) for n in found[1].split(",") if n), found[2]
+        requested = math.prod(shape) * _ITEM_BYTES[dtype] if dtype else None
+    if requested is None and (found := _EXACT_REQUEST.search(after)):
+        requested = int(found[1] or found[2])
+    if requested is None:
+        requested = _size(_REQUEST, after) or _size(_REQUEST, around)
+    signs = (name for name, sign in _LIBRARY_SIGNS if sign.search(text.tight))
+    library = form.library or next(signs, "python")
+    if library == "tensorflow" and "exceptionencounteredwhencalling" in text.tight:
+        library = "keras"
+    places = [place.groupdict() for place in _PLACE.finditer(text.spaced)]
+    place = next((p for p in reversed(places) if p["line"]), places[-1] if places else {})
+    count = place.get("old") or place.get("new")
+    return Message(
+        library=library,
+        device=form.device or _device(after) or _device(around),
+        certain=form.certain,
+        kind=form.kind,
+        requested=requested,
+        shape=shape,
+        dtype={"float": "float32", "double": "float64", "half": "float16"}.get(dtype or "", dtype),
+        card={name: size for name, one in _CARD.items() if (size := _size(one, after)) is not None},
+        layer=_layer(text.spaced),
+        execution_count=int(count) if count else None,
+        filename=place.get("file"),
+        line=int(place["line"]) if place.get("line") else None,
+    )
+
+
+def _size(wanted: re.Pattern[str], text: str) -> int | None:
+    """Libraries that write MB and GB in these messages mean MiB and GiB."""
+    found = wanted.search(text)
+    if not found:
+        return None
+    number, unit = [group for group in found.groups() if group][-2:]
+    scale = 1024 ** "bkmgtpe".index(unit[0])
+    digits = number.replace(",", "")
+    return int(digits) * scale if digits.isdigit() else round(float(digits) * scale)
+
+
+def _device(text: str) -> str | None:
+    found = re.search(
+        r"(device:cpu|allocator\(?(?:mkl)?cpu)|device:[gt]pu|gpu_\d|deviceordinal|cuda", text
+    )
+    return None if not found else HOST if found[1] else GPU
+
+
+def _layer(text: str) -> str | None:
+    if called := _CALLED_LAYER.findall(text):
+        return str(called[-1][0] or called[-1][1])
+    node = _NODE.search(text)
+    scopes = node[1].split("/")[:-1] if node else []
+    scopes = [scope for scope in scopes if not scope.startswith(("gradient", "Stateful"))]
+    # The first scope is the model. Below a layer may come its own scopes, which have no number.
+    inner = scopes[1:] or scopes
+    return next((s for s in reversed(inner) if re.search(r"\d$", s)), inner[0] if inner else None)

@@ -1,0 +1,129 @@
+"""Makes a crash report of a dead kernel's journal."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jupyter_memmagic.diagnosis.death import Signs, kernel_died, verdict
+from jupyter_memmagic.recorder.digest import Digest, Row
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.curve import Curve, Point, thin
+from jupyter_memmagic.records.failure import Crash
+from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.usage import Usage
+
+_IDLE_SHOWN_S = 60.0
+
+
+def crash_of(digest: Digest) -> Crash | None:
+    """None if the kernel's end was no crash."""
+    header, ending = digest.states["header"], digest.states.get("exit", {})
+    if ending.get("reason") in ("exit", "unload"):
+        return None
+    cell = next(reversed(digest.cells.values()), {})
+    cell = {} if "end" in cell else cell
+    last = digest.recent[-1] if digest.recent else {"t": header["t"], "bytes": {}}
+    begin, line = cell.get("begin", {}), cell.get("line", {})
+    died_at = max(row.get("t", 0) for row in (last, begin, line, ending))
+    start = begin.get("t", max(header["t"], died_at - _IDLE_SHOWN_S))
+    curves = {f: _since(start, points) for f, points in digest.curves().items()}
+    if begin.get("host_bytes") is not None:
+        curves[figures.HOST] = [(start, begin["host_bytes"]), *curves.get(figures.HOST, [])[1:]]
+    stated, used = digest.states.get("limit"), last["bytes"].get(figures.LIMIT_USED)
+    limit = (
+        Limit(stated["bytes"], used, stated["source"], stated["name"]) if stated and used else None
+    )
+    signs = Signs(
+        was_busy=bool(begin),
+        signal=ending.get("signal"),
+        exit_status=ending.get("status"),
+        oom_killed=bool(ending.get("oom_killed")),
+        limit=limit.bytes if limit else None,
+        used=used,
+        rate=_last_rate(curves.get(figures.HOST, [])),
+    )
+    cause = verdict(signs)
+    if cause is None:
+        return None
+    cards = digest.states.get("gpus", {}).get("devices", [])
+    crash = Crash(
+        execution_count=begin.get("execution_count"),
+        line=line.get("statement") or line.get("line"),
+        source=begin.get("source"),
+        cause=cause,
+        host=_usage(curves, figures.HOST),
+        variables=[_holder(item) for item in digest.states.get("variables", {}).get("items", [])],
+        died_at=died_at,
+        notebook=header.get("notebook"),
+        directory=header.get("directory"),
+        cell_id=begin.get("cell_id"),
+        last_seen_line=line.get("line"),
+        signal=signs.signal,
+        elapsed_s=died_at - start,
+        committed=_usage(curves, figures.COMMITTED),
+        swap=_usage(curves, figures.SWAP),
+        children=_usage(curves, figures.CHILDREN),
+        limit=limit,
+        gpus=[_gpu(card, curves) for card in cards],
+        timeline=dict(_timeline(curves, cards, start)),
+    )
+    return replace(crash, findings=[kernel_died(crash, signs)])
+
+
+def _since(start: float, points: list[Point]) -> list[Point]:
+    """The points from `start` on, led by the level at that time."""
+    points = sorted(points)
+    later = [point for point in points if point[0] > start]
+    level = points[max(0, len(points) - len(later) - 1)][1]
+    return [(start, level), *later]
+
+
+def _last_rate(points: list[Point]) -> float:
+    if len(points) < 2:
+        return 0.0
+    (then, earlier), (now, later) = points[max(0, len(points) - 3)], points[-1]
+    return max(0, later - earlier) / max(now - then, 0.1)
+
+
+def _usage(curves: dict[str, list[Point]], figure: str) -> Usage:
+    sizes = [size for _, size in curves.get(figure, ())]
+    return Usage(sizes[0], sizes[-1], max(sizes)) if sizes else Usage()
+
+
+def _holder(item: Row) -> Holder:
+    accuracy = item.get("accuracy") if item.get("accuracy") in ("sampled", "partial") else "exact"
+    return Holder(
+        item["name"],
+        item["type"],
+        item["device"],
+        item["bytes"],
+        None,
+        item.get("cell"),
+        str(accuracy),
+    )
+
+
+def _gpu(card: Row, curves: dict[str, list[Point]]) -> Gpu:
+    device, process = (
+        figures.gpu_figure(card["uuid"], p) for p in (figures.DEVICE, figures.PROCESS)
+    )
+    ours = _usage(curves, process) if process in curves else None
+    return Gpu(
+        card["index"],
+        card["uuid"],
+        card["name"],
+        card.get("total_bytes"),
+        _usage(curves, device),
+        ours,
+    )
+
+
+def _timeline(
+    curves: dict[str, list[Point]], cards: list[Row], start: float
+) -> Iterator[tuple[str, Curve]]:
+    positions = {card["uuid"]: str(position) for position, card in enumerate(cards)}
+    for figure, points in curves.items():
+        if (on_gpu := figures.split_gpu_figure(figure)) and on_gpu[0] in positions:
+            figure = figures.gpu_figure(positions[on_gpu[0]], on_gpu[1])
+        if figure != figures.LIMIT_USED and any(size for _, size in points):
+            yield figure, Curve.of(thin((time_s - start, size) for time_s, size in points))

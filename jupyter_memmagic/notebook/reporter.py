@@ -1,0 +1,60 @@
+"""What happens once a cell's trace has closed: alarms, the report, and the journal's notes."""
+
+from dataclasses import replace
+from typing import Any
+
+from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook.alarms import Alarms
+from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import movement
+from jupyter_memmagic.tracing.bulletin import Bulletin
+from jupyter_memmagic.tracing.history import Entry
+from jupyter_memmagic.tracing.recording import Recording
+from jupyter_memmagic.tracing.tracer import Tracer
+
+_SLOW_S = 0.2
+_MOVED_BYTES = 4 * MIB
+
+
+class Reporter:
+    def __init__(self, shell: Any, tracer: Tracer) -> None:
+        self.every_cell = False
+        self.alarms = Alarms(shell, tracer)
+        self._shell, self._tracer = shell, tracer
+        self._bulletin = Bulletin(tracer)
+
+    def report(
+        self,
+        recording: Recording,
+        entry: Entry,
+        options: Options | None,
+        error: BaseException | None,
+    ) -> None:
+        history, subject, span = self._tracer.history, recording.subject, recording.span
+        # Only a cell that took time or memory can have brought on a warning worth waiting for.
+        if (
+            span.ended_at - span.started_at > _SLOW_S
+            or movement(span.usage(figures.HOST)) > _MOVED_BYTES
+        ):
+            history.resolve(entry)
+        findings, shown = self.alarms.collect(error, lambda: history.resolve(entry))
+        if subject.detailed or findings or shown:
+            trace = history.resolve(entry)
+            if findings and findings[0].code == "out-of-memory":
+                findings += [f for f in trace.findings if f.code != "traceback-frames"]
+            else:
+                findings += trace.findings
+            entry.content = replace(trace, findings=findings + shown)
+            visible = replace(trace, findings=findings)
+            if options:
+                output.deliver(self._shell, entry.content, options, visible)
+            elif subject.detailed and self.every_cell:
+                output.show_brief(visible)
+            else:
+                for finding in findings:
+                    output.show(finding)
+        sizes = {figure: gauge.last for figure, gauge in span.gauges.items()}
+        self._bulletin.after_cell(subject.execution_count, sizes)
+        self._bulletin.post(subject.cell_id or subject.source, subject.execution_count, findings)

@@ -1,0 +1,39 @@
+"""What the system tells about a process that has just ended."""
+
+import os
+import re
+import signal
+import socket
+import sys
+
+from jupyter_memmagic.probes.cgroup import ControlGroups
+from jupyter_memmagic.probes.procfs import read_file
+
+_EXIT_CODE_FIELD = 49  # Counted from the field after the name.
+
+
+def how_it_ended(pid: int) -> dict[str, str | int]:
+    """`signal` or `status`, which /proc has until the parent collects it; else nothing."""
+    fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    code = int(fields[_EXIT_CODE_FIELD]) if len(fields) > _EXIT_CODE_FIELD else 0
+    if code & 0x7F:
+        names = {member.value: member.name for member in signal.Signals}
+        return {"signal": names.get(code & 0x7F, f"signal {code & 0x7F}")}
+    return {"status": code >> 8} if code else {}
+
+
+def oom_kills(groups: ControlGroups) -> int | None:
+    """The count in our control group, or else on the whole machine. It includes neighbours."""
+    found = re.search(rb"(?m)^oom_kill (\d+)", groups.events() or read_file("/proc/vmstat"))
+    return int(found[1]) if found else None
+
+
+def process_table() -> str:
+    """Two processes can compare their ids only if this is the same for both."""
+    if sys.platform != "linux":
+        return socket.gethostname()
+    try:
+        namespace = os.readlink("/proc/self/ns/pid")
+    except OSError:
+        namespace = socket.gethostname()
+    return f"{read_file('/proc/sys/kernel/random/boot_id').decode().strip()} {namespace}"

@@ -1,0 +1,61 @@
+"""Running out of memory: an error explained, and a kernel's death."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from jupyter_memmagic.records.base import Record
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.holder import Finding, Holder
+from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.usage import Usage
+
+Cause = Literal["out-of-memory", "likely-out-of-memory", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Explanation(Record):
+    """An out-of-memory error. It is not `certain` where the message has other causes too.
+
+    `cause` is `huge-request`, `full`, `fragmentation`, `other-process`, `leak`, `shared-memory`
+    or `paging-file`; None where the evidence does not say.
+    """
+
+    library: str
+    device: str | None
+    requested_bytes: int | None
+    summary: str
+    advice: str
+    cause: str | None = None
+    certain: bool = True
+    execution_count: int | None = None
+    line: int | None = None
+    layer: str | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Crash(Record):
+    """`source` is the cell's, and `line` its top-level statement that was running.
+
+    `last_seen_line` is where a sample last saw the cell, which may be inside that statement.
+    """
+
+    execution_count: int | None
+    line: int | None
+    source: str | None
+    cause: Cause
+    host: Usage
+    variables: list[Holder]
+    died_at: float
+    notebook: str | None = None
+    directory: str | None = None
+    cell_id: str | None = None
+    last_seen_line: int | None = None
+    signal: str | None = None
+    elapsed_s: float = 0.0
+    committed: Usage = field(default_factory=Usage)
+    swap: Usage = field(default_factory=Usage)
+    children: Usage = field(default_factory=Usage)
+    limit: Limit | None = None
+    gpus: list[Gpu] = field(default_factory=list)
+    timeline: dict[str, Curve] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)

@@ -1,0 +1,106 @@
+"""Reads a live exception: its text, and the cell, line and layer that it came from."""
+
+import linecache
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+from jupyter_memmagic.diagnosis.oom.reading import Message, read_message
+from jupyter_memmagic.heap import inspection
+from jupyter_memmagic.tracing.sources import Sources
+
+_MAX_CHAIN = 20
+_MAX_CHARACTERS = 100_000
+_MAX_MODULES = 20_000
+
+
+def read_error(error: BaseException, sources: Sources | None) -> Message | None:
+    """The root cause is the most telling, so a chain is read from its far end."""
+    messages = [(one, read_message(_text(one))) for one in reversed(list(_chain(error)))]
+    found = sorted(((e, m) for e, m in messages if m), key=lambda pair: not pair[1].certain)
+    if not found:
+        return None
+    cause, message = found[0]
+    frames = list(_frames(cause)) or list(_frames(error))
+    message = locate(replace(message, layer=message.layer or _layer(frames)), sources)
+    for frame, line in reversed(frames) if sources else ():
+        filename = frame.f_code.co_filename
+        if sources and (cell := sources.cell(filename)):
+            number = sources.locate(filename, line)[0]
+            return replace(message, execution_count=cell.execution_count, line=number)
+    return message
+
+
+def locate(message: Message, sources: Sources | None) -> Message:
+    """Turn a file name such as `ipykernel_123/456.py` into the cell that it stands for."""
+    if message.filename is None or sources is None:
+        return message
+    name = message.filename.replace("\\", "/").rpartition("/")[2]
+    for filename in list(linecache.cache):
+        if os.path.basename(filename) == name and (cell := sources.cell(filename)):
+            line = message.line and cell.editor_line(message.line)
+            return replace(message, execution_count=cell.execution_count, line=line)
+    return message
+
+
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    pending, seen = [error], set[int]()
+    while pending and len(seen) < _MAX_CHAIN:
+        one = pending.pop(0)
+        if id(one) not in seen:
+            seen.add(id(one))
+            yield one
+            links = [_stored(one, "__cause__"), _stored(one, "__context__")]
+            grouped = (
+                _stored(one, "args")[1:2] if "Group" in inspection.type_name(type(one)) else ()
+            )
+            links += [e for group in grouped if type(group) in (list, tuple) for e in group]
+            pending += [link for link in links if issubclass(type(link), BaseException)]
+
+
+def _stored(error: BaseException, name: str) -> Any:
+    return BaseException.__dict__[name].__get__(error)
+
+
+def _text(error: BaseException) -> str:
+    """Names its ancestors too. A user's own `__str__` is not run."""
+    kinds = inspection.ancestry(type(error))[:-2]
+    names = " ".join(f"{inspection.module_name(k)}.{inspection.type_name(k)}" for k in kinds)
+    arguments = _stored(error, "args")
+    if (
+        not inspection.is_users(type(error))
+        and not issubclass(type(error), KeyError)
+        and (inspection.module_name(type(error)) != "builtins" or issubclass(type(error), OSError))
+    ):
+        text = str(error)
+    else:
+        text = " ".join(argument for argument in arguments if type(argument) is str)
+    if len(text) > _MAX_CHARACTERS:
+        text = text[: _MAX_CHARACTERS // 2] + text[-_MAX_CHARACTERS // 2 :]
+    return f"{names}: {text}"
+
+
+def _frames(error: BaseException) -> Iterator[tuple[FrameType, int]]:
+    traceback = _stored(error, "__traceback__")
+    while traceback:
+        yield traceback.tb_frame, traceback.tb_lineno or 0
+        traceback = traceback.tb_next
+
+
+def _layer(frames: list[tuple[FrameType, int]]) -> str | None:
+    """The innermost PyTorch module that was running, by its path in the outermost."""
+    running = [
+        frame.f_locals.get("self") for frame, _ in frames if frame.f_code.co_name == "forward"
+    ]
+    modules = [one for one in running if "_modules" in inspection.instance_dict(one)]
+    if not modules:
+        return None
+    kind, pending = inspection.type_name(type(modules[-1])), [("", modules[0])]
+    for position, (path, module) in enumerate(pending):
+        if module is modules[-1] or position > _MAX_MODULES:
+            return f"{path[1:]} ({kind})" if path and module is modules[-1] else kind
+        children = inspection.instance_dict(module).get("_modules", {})
+        pending += [(f"{path}.{name}", child) for name, child in children.items()]
+    return kind

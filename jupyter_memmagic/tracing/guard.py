@@ -1,0 +1,107 @@
+"""Interrupts the running cell before memory runs out."""
+
+import _thread
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.process import open_process
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.units import GIB, MIB, format_size
+
+# The next look comes before memory could reach the threshold at this rate.
+_FASTEST_BYTES_A_SECOND = 4 * GIB
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.2
+_OWN_GROWTH_BYTES = 8 * MIB
+
+
+class Threshold(NamedTuple):
+    """A share of the limit that binds, or else a size for the kernel and its children."""
+
+    share: float | None
+    size: int
+
+
+class _Level(NamedTuple):
+    ours: int
+    counted: int
+    threshold: int
+    room: int
+
+
+class Guard:
+    """A thread that watches only between `arm` and `disarm`, and fires under the same lock."""
+
+    def __init__(self, threshold: Threshold, children_bytes: Callable[[], int]) -> None:
+        self._threshold, self._children_bytes = threshold, children_bytes
+        self._process, self._limits = open_process(os.getpid()), LimitProbe(os.getpid())
+        self._changed = threading.Condition()
+        self._start: _Level | None = None
+        self._stopped_at: _Level | None = None
+        self._closed = False
+        _thread.start_new_thread(self._watch, ())
+
+    def arm(self) -> None:
+        if threading.current_thread() is threading.main_thread():  # No other gets signals.
+            with self._changed:
+                self._start = self._read()
+                self._changed.notify()
+
+    def disarm(self) -> None:
+        with self._changed:
+            self._start = None
+
+    def close(self) -> None:
+        with self._changed:
+            self._start, self._closed = None, True
+            self._changed.notify()
+            self._process.close()
+
+    def take_finding(self) -> Finding | None:
+        level, self._stopped_at = self._stopped_at, None
+        if level is None:
+            return None
+        return Finding(
+            "memguard",
+            f"%memguard stopped this cell: memory in use reached {format_size(level.counted)}, "
+            f"and the guard is set at {format_size(level.threshold)}. Your variables are intact.",
+            "`%memfree` releases what the stopped cell was holding, and `%memwho` shows what else "
+            "to delete. `%memguard off` lets a cell run on.",
+            level.counted,
+        )
+
+    def _watch(self) -> None:
+        with self._changed:
+            while not self._closed:
+                self._changed.wait(self._check(self._start) if self._start else None)
+
+    def _check(self, start: _Level) -> float:
+        level = self._read()
+        # A cell that starts near or past the threshold still gets room to clean up in.
+        allowance = min(start.room // 2, max(64 * MIB, start.threshold // 10))
+        already_over = start.counted > start.threshold - _OWN_GROWTH_BYTES
+        trigger = start.counted + allowance if already_over else level.threshold
+        if level.counted >= trigger and level.ours - start.ours >= _OWN_GROWTH_BYTES:
+            self._start = self._stopped_at = level
+            _interrupt_main_thread()
+        pause_s = (trigger - level.counted) / _FASTEST_BYTES_A_SECOND
+        return min(_LONGEST_PAUSE_S, max(_SHORTEST_PAUSE_S, pause_s))
+
+    def _read(self) -> _Level:
+        memory, children = self._process.read(), self._children_bytes()
+        limit, ours = self._limits.read(memory, children), (memory.resident or 0) + children
+        room = limit.free_bytes if limit else self._threshold.size
+        if limit and self._threshold.share is not None:
+            return _Level(ours, limit.used_bytes, int(self._threshold.share * limit.bytes), room)
+        return _Level(ours, ours, self._threshold.size, room)
+
+
+def _interrupt_main_thread() -> None:
+    main = threading.main_thread().ident
+    if main and hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(main, signal.SIGINT)  # A real signal also ends a sleep or a wait.
+    else:
+        _thread.interrupt_main()

@@ -1,0 +1,49 @@
+"""A crash report."""
+
+import time
+
+from jupyter_memmagic.records.failure import Crash
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.records.units import format_duration
+from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.holders import finding_note, holder_table
+from jupyter_memmagic.views.page import Block, Prose, Table, Text, shorten
+from jupyter_memmagic.views.svg import sparkline
+
+_VARIABLES_SHOWN = 5
+
+
+def crash_page(crash: Crash) -> list[Block]:
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(crash.died_at))
+    after = f", {format_duration(crash.elapsed_s)} into the cell" if crash.source else ""
+    blocks: list[Block] = [
+        *map(finding_note, crash.findings),
+        Prose(f"{crash.notebook or crash.directory or 'A kernel'}, {when}{after}", "faint"),
+    ]
+    lines = (crash.source or "").split("\n")
+    places = {crash.last_seen_line: "last seen at line", crash.line: "running line"}
+    rows = [
+        [Text(f"{label} {number}", "faint"), Text(shorten(lines[number - 1].strip(), 72))]
+        for number, label in sorted(
+            (n, label) for n, label in places.items() if n and 0 < n <= len(lines)
+        )
+    ]
+    usages = [("RAM", crash.host), ("Committed", crash.committed), ("Children", crash.children)]
+    usages += [("Swap", crash.swap), *((f"GPU {gpu.index}", gpu.device) for gpu in crash.gpus)]
+    levels = [
+        [
+            Text(name, "strong"),
+            Text(wording.change(usage, still="no change")),
+            Text(f"{wording.size(usage.after_bytes)} at the end", "faint"),
+        ]
+        for name, usage in usages
+        if usage.peak_bytes
+    ]
+    blocks += [table for table in (Table(rows), Table(levels, right=(1,))) if table.rows]
+    curves = Trace(elapsed_s=crash.elapsed_s, timeline=crash.timeline, gpus=crash.gpus)
+    if picture := sparkline(curves, with_committed=True):
+        blocks.append(picture)
+    if crash.variables:
+        blocks.append(Prose("The largest variables when they were last sized:", "faint"))
+        blocks.append(holder_table(crash.variables[:_VARIABLES_SHOWN]))
+    return blocks

@@ -1,0 +1,101 @@
+"""Kernels that really die. SIGKILL stands in for the out-of-memory killer; tests/oom has that."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.kernel import LOAD, Kernel, wait_until
+from tests.support.sizes import MIB, about
+
+DOOMED = "pile = []\nfor step in range(99):\n    pile.append(b'x' * 2**23)\n    time.sleep(0.03)\n    if step == 24:\n        time.sleep(0.6)\n        {}"
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(notebook="a.ipynb", load=True, **env):
+        folder = {"JUPYTER_MEMMAGIC_DIR": str(tmp_path / "journals"), "JPY_SESSION_NAME": notebook}
+        return Kernel(env={**folder, **env}, cwd=tmp_path, load=load)
+
+    return start
+
+
+def die(kernel, how="os.kill(os.getpid(), 9)"):
+    kernel.trace("import os, time")
+    kernel.do("images = b'x' * (50 * 2**20)")
+    kernel.send(DOOMED.format(how))
+    kernel.wait_for_death()
+
+
+def crashes(kernel):
+    return kernel.get("[crash.to_dict() for crash in mm.crashes()]")
+
+
+def test_a_crash_is_announced_once_to_its_notebook_and_reported(start):
+    with start() as kernel:
+        die(kernel)
+    with start("other.ipynb", load=False) as kernel:
+        assert kernel.do(LOAD).outputs == []
+        assert "No crash is on record for this notebook" in kernel.do("%memcrash").stream()
+        assert "line 2" in kernel.do("%memcrash --all").report
+    with start(load=False) as kernel:
+        (announcement,) = kernel.do(LOAD).stream().splitlines()
+        assert "died in cell 4, line 2" in announcement
+        (crash,) = crashes(kernel)
+        assert (crash["cause"], crash["signal"], crash["last_seen_line"]) == (
+            "unknown",
+            "SIGKILL",
+            6,
+        )
+        assert (crash["host"]["rise_bytes"], crash["variables"][0]["name"]) == (
+            about(200),
+            "images",
+        )
+        assert crash["findings"][0]["code"] == "kernel-died"
+        assert "for step in range(99):" in kernel.do("%memcrash").report
+        command = [Path(sys.executable).with_name("jupyter"), "memmagic", "crashes", "--json"]
+        assert json.loads(subprocess.check_output(command, env=kernel.env)) == [crash]
+    with start(load=False) as kernel:
+        assert kernel.do(LOAD).outputs == []
+        assert len(crashes(kernel)) == 1
+
+
+def test_near_a_limit_with_the_recorder_killed_too_and_no_notebook_name(start):
+    with start("", MEM_LIMIT=str(310 * MIB)) as kernel:
+        (recorder,) = wait_until(kernel.recorders)
+        die(kernel, f"os.kill({recorder.pid}, 9); os.kill(os.getpid(), 9)")
+    with start("", load=False) as kernel:
+        assert "most likely for lack of memory" in kernel.do(LOAD).stream()
+        assert crashes(kernel)[0]["limit"]["bytes"] == 310 * MIB
+
+
+@pytest.mark.parametrize("ending", ["idle kill", "shutdown", "shutdown in a native call"])
+def test_what_is_no_crash(start, ending):
+    with start() as kernel:
+        kernel.trace("import ctypes, signal")
+        if ending == "idle kill":
+            os.kill(kernel.pid, signal.SIGKILL)
+        elif ending == "shutdown":
+            kernel.client.shutdown()
+        else:
+            kernel.send("ctypes.PyDLL(None).sleep(99)")
+            wait_until(
+                lambda: any(
+                    "sleep" in (row.get("source") or "")[:30] and row["type"] == "line"
+                    for row in kernel.journal()
+                )
+            )
+            kernel.manager.signal_kernel(signal.SIGTERM)  # What the server does after 2.5 s.
+        kernel.wait_for_death()
+    with start(load=False) as kernel:
+        assert kernel.do(LOAD).outputs == []
+        assert crashes(kernel) == []
+
+
+def test_a_running_kernel_is_no_crash(start):
+    with start() as busy:
+        assert busy.do("len(mm.crashes())").value == "0"

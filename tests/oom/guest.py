@@ -1,0 +1,55 @@
+"""Runs inside the QEMU guest: kernels under a real cgroup v2 limit. Prints one JSON line."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from jupyter_memmagic.live.crashes import find_crashes
+from tests.support.kernel import Kernel
+
+LIMIT = 300 * 2**20
+GROW = "import time\npile = []\nfor step in range({}):\n    pile.append(b'x' * 2**22)\n    time.sleep(0.05)"
+
+
+def limited_kernel(name, **settings):
+    group = Path("/sys/fs/cgroup", name)
+    group.mkdir()
+    for setting, value in {"max": LIMIT, "swap.max": 0, **settings}.items():
+        (group / f"memory.{setting}").write_text(str(value))
+    launcher = Path("/tmp", name)
+    launcher.write_text(f'#!/bin/sh\necho $$ > {group}/cgroup.procs\nexec {sys.executable} "$@"\n')
+    launcher.chmod(0o755)
+    kernel = Kernel(python=str(launcher))
+    kernel.trace("x = 1")
+    return kernel
+
+
+def killed(name, **settings):
+    with limited_kernel(name, **settings) as kernel:
+        kernel.send(GROW.format(200))
+        kernel.wait_for_death()
+        os.environ["JUPYTER_MEMMAGIC_DIR"] = str(kernel.journals)
+        return [crash.to_dict() | {"timeline": None} for crash in find_crashes()[0]]
+
+
+def survived(name, first, steps, **settings):
+    with limited_kernel(name, **settings) as kernel:
+        kernel.do(first)
+        result = kernel.run(GROW.format(steps))
+        codes = [finding["code"] for finding in kernel.last()["findings"]]
+        return {
+            "error": result.reply.get("ename"),
+            "codes": codes,
+            "kept": kernel.do("len(pile)").value,
+        }
+
+
+if __name__ == "__main__":
+    outcome = {
+        "alone": killed("alone"),
+        "group": killed("group", **{"oom.group": 1}),
+        "swap": survived("swap", "pass", 100, **{"swap.max": "max"}),
+        "guard": survived("guard", "%memguard 90%", 200),
+    }
+    print("OUTCOME", json.dumps(outcome))

@@ -1,0 +1,101 @@
+"""Real limits and real kills, in an emulated guest that sees this machine's files read-only."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.oom.guest import LIMIT
+from tests.support.kernel import ROOT
+
+pytestmark = [pytest.mark.oom, pytest.mark.timeout(1500)]
+
+MODULES = ("virtio_pci", "virtio_blk", "9pnet_virtio", "9p")
+INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+for module in /modules/*; do insmod $module; done
+mount -t 9p -o trans=virtio,version=9p2000.L,ro,cache=loose,msize=512000 host /host
+mount -t proc proc /host/proc
+mount -t sysfs sysfs /host/sys
+mount -t devtmpfs dev /host/dev
+mount -t cgroup2 cgroup2 /host/sys/fs/cgroup
+mount -t tmpfs tmp /host/tmp
+echo +memory > /host/sys/fs/cgroup/cgroup.subtree_control
+mkswap /host/dev/vda && swapon /host/dev/vda
+ifconfig lo up
+HOME=/tmp LANG=C.UTF-8 chroot /host /bin/sh -c 'cd {root} && {python} -m tests.oom.guest'
+poweroff -f
+"""
+
+
+def build_initramfs(folder, version):
+    tree = folder / "tree"
+    for name in ("bin", "modules", "host"):
+        (tree / name).mkdir(parents=True)
+    shutil.copy(shutil.which("busybox"), tree / "bin")
+    listing = subprocess.check_output(
+        ["modprobe", "-aS", version, "--show-depends", *MODULES], text=True
+    )
+    for number, module in enumerate(dict.fromkeys(re.findall(r"insmod (\S+)", listing))):
+        shutil.copy(module, tree / "modules" / f"{number:02}-{Path(module).name}")
+    (tree / "init").write_text(INIT.format(root=ROOT, python=sys.executable))
+    (tree / "init").chmod(0o755)
+    subprocess.run("find . | cpio -o -H newc > ../initramfs", shell=True, cwd=tree, check=True)
+    return folder / "initramfs"
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    folder, linux = tmp_path_factory.mktemp("guest"), max(Path("/boot").glob("vmlinuz-*"))
+    (folder / "swap").touch()
+    os.truncate(folder / "swap", 2**29)
+    command = [
+        *(
+            "qemu-system-x86_64",
+            "-nographic",
+            "-no-reboot",
+            "-nic",
+            "none",
+            "-m",
+            "1500",
+            "-cpu",
+            "max",
+        ),
+        *("-kernel", linux, "-append", "console=ttyS0 loglevel=1 panic=-1"),
+        *("-initrd", build_initramfs(folder, linux.name.removeprefix("vmlinuz-"))),
+        *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
+        *("-drive", f"file={folder / 'swap'},format=raw,if=virtio"),
+    ]
+    console = subprocess.check_output(
+        command, stdin=subprocess.DEVNULL, text=True, errors="replace"
+    )
+    found = re.search(r"OUTCOME (.*)", console)
+    assert found, console[-4000:]
+    return json.loads(found[1])
+
+
+def test_the_verdict_and_the_limit(outcome):
+    (crash,) = outcome["alone"]
+    assert (crash["cause"], crash["execution_count"], crash["line"]) == ("out-of-memory", 3, 3)
+    assert (crash["limit"]["bytes"], crash["limit"]["source"]) == (LIMIT, "cgroup-v2")
+
+
+def test_a_report_when_the_whole_group_is_killed(outcome):
+    (crash,) = outcome["group"]
+    assert (crash["cause"], crash["execution_count"]) == ("likely-out-of-memory", 3)
+
+
+def test_swapping(outcome):
+    assert (outcome["swap"]["error"], outcome["swap"]["kept"]) == (None, "100")
+    assert "swapping" in outcome["swap"]["codes"]
+
+
+def test_the_guard_saves_the_kernel(outcome):
+    assert outcome["guard"]["error"] == "KeyboardInterrupt"
+    assert "memguard" in outcome["guard"]["codes"]
+    assert 20 < int(outcome["guard"]["kept"]) < 75
