@@ -10,7 +10,10 @@ from jupyter_memmagic.live.crashes import find_crashes
 from tests.support.kernel import Kernel, wait_until
 
 # Each cell notes in a file that it is running, as the truth to check against.
-CELL = "os.write(truth, b'{count} ')\nheld = b'x' * {size}\ntime.sleep({seconds})\nos.write(truth, b'- ')"
+CELL = """os.write(truth, b'{count} ')
+held = b'x' * {size}
+time.sleep({seconds})
+os.write(truth, b'- ')"""
 
 
 def kill_once(chance, with_recorder):

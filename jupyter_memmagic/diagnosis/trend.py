@@ -42,14 +42,14 @@ def steady_rise(points: list[Point], at_least: int) -> Trend | None:
     return Trend(slope, rise)
 
 
-def resample(points: list[Point], start: float, end: float, count: int = 24) -> list[Point]:
+def resample(points: list[Point], start: float, end: float, count: int = 16) -> list[Point]:
     """The lowest reading in each of `count` equal stretches, at its own time."""
     stretches: dict[int, list[Point]] = {}
     for point in points:
         if start < point[0] < end:
             stretches.setdefault(int((point[0] - start) / (end - start) * count), []).append(point)
     # A curve that is flat for long has few points there, and must not pass for a rising one.
-    enough = len(stretches) >= count * 2 // 3
+    enough = len(stretches) >= count // 2 and max(stretches) - min(stretches) >= count * 0.75
     return [_floor(found) for _, found in sorted(stretches.items())] if enough else []
 
 

@@ -38,5 +38,5 @@ def format_duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes < 60:
-        return f"{minutes} min {rest} s"
+        return f"{minutes} min" + f" {rest} s" * (rest > 0)
     return f"{minutes // 60} h {minutes % 60} min"

@@ -23,7 +23,7 @@ def read_error(error: BaseException, sources: Sources | None) -> Message | None:
     if not found:
         return None
     cause, message = found[0]
-    frames = list(_frames(cause)) or list(_frames(error))
+    frames = [*_frames(error), *(() if cause is error else _frames(cause))]
     message = locate(replace(message, layer=message.layer or _layer(frames)), sources)
     for frame, line in reversed(frames) if sources else ():
         filename = frame.f_code.co_filename

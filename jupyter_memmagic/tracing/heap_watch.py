@@ -8,7 +8,7 @@ from jupyter_memmagic.records.case import BLOCKS, HEAP
 from jupyter_memmagic.records.curve import Thinner
 
 _INTERVAL_S = 0.03
-_SHARE_OF_A_CORE = 0.002
+_SHARE_OF_A_CORE = 0.005
 
 
 class HeapWatch:
@@ -20,10 +20,10 @@ class HeapWatch:
         self._blocks_affordable = True
 
     def on_beat(self) -> None:
-        started = time.monotonic()
-        if started >= self._due and (counts := malloc_counts()):
-            self.curve.add(started, counts[0])
-            self._due = started + max(_INTERVAL_S, (time.monotonic() - started) / _SHARE_OF_A_CORE)
+        now, started = time.monotonic(), time.thread_time()
+        if now >= self._due and (counts := malloc_counts()):
+            self.curve.add(now, counts[0])
+            self._due = now + max(_INTERVAL_S, (time.thread_time() - started) / _SHARE_OF_A_CORE)
 
     def read(self) -> dict[str, int]:
         counts = malloc_counts()

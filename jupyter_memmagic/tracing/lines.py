@@ -1,5 +1,6 @@
 """Turns statements, and the lines sampled inside them, into `Line` records."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +15,8 @@ from jupyter_memmagic.tracing.recording import Recording, Statement, is_line_fig
 from jupyter_memmagic.tracing.sources import Sources
 
 _MAX_LINES = 300
+# Samples land here most often, and other threads' work can make it look busy.
+_ONLY_WAITS = re.compile(r"(?:await )?(?:\w+\.)?sleep\([\w. ]*\)\s*(?:#|$)")
 
 
 def build_lines(
@@ -61,6 +64,8 @@ def _sampled_lines(
     found: dict[tuple[int, str, int], Line] = {}
     for place in sorted(places):
         line = _sampled_line(place, statement, recording, table, sources)
+        if _ONLY_WAITS.match(line.source):
+            continue
         elsewhere = line.cell is not None or (line.function and line.line != statement.line)
         key = (line.cell or 0, line.source, line.line)
         # A comprehension is a frame of its own, on the line of the frame that runs it.

@@ -70,6 +70,6 @@ def test_growth_inside_fit(kernel):
         "        self.kept.append(np.ones(2**19))\n        time.sleep(0.03)\n"
         "keeper, model = Keeper(), dense_model()\nkeeper.kept = []"
     )
-    fit = "model.fit(np.ones((8, 300)), np.ones((8, 1)), epochs=30, verbose=0, callbacks=[{}]);"
+    fit = "model.fit(np.ones((8, 300)), np.ones((8, 1)), epochs=60, verbose=0, callbacks=[{}]);"
     assert findings(kernel, fit.format("keeper"))["steady-growth"]["holder"] == "keeper.kept"
     assert findings(kernel, fit.format("")) == {}

@@ -133,5 +133,5 @@ def test_sizes(size, text):
 
 def test_durations():
     assert [format_duration(s) for s in (0.042, 0.8, 59.99, 7300)] == [
-        *("42 ms", "0.8 s", "1 min 0 s", "2 h 1 min")
+        *("42 ms", "0.8 s", "1 min", "2 h 1 min")
     ]

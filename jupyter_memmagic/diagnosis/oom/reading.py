@@ -129,7 +129,7 @@ def _size(wanted: re.Pattern[str], text: str) -> int | None:
     if not found:
         return None
     number, unit = [group for group in found.groups() if group][-2:]
-    scale = 1024 ** "bkmgtpe".index(unit[0])
+    scale: int = 1024 ** "bkmgtpe".index(unit[0])
     digits = number.replace(",", "")
     return int(digits) * scale if digits.isdigit() else round(float(digits) * scale)
 
