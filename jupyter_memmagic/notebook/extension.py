@@ -23,6 +23,7 @@ def load_ipython_extension(shell: Any) -> None:
         others = HeapMagics(shell, tracer), FailureMagics(shell, tracer, main.hooks.reporter.alarms)
         shell.register_magics(main, *others)
         with output.contained():
+            main.hooks.join_running_cell()
             if crash := take_unannounced(of_this_notebook):
                 print(f"memmagic: {headline(crash)} %memcrash has the details.")
 

@@ -62,6 +62,12 @@ class CellHooks:
         self._transform_cell = MethodPatch(shell, "transform_cell", self._on_transform_cell)
         self._run_code = MethodPatch(shell, "run_code", self._on_run_code)
 
+    def join_running_cell(self) -> None:
+        """Record the rest of the cell that loads us, which often goes on to import and load."""
+        result = _running_result()
+        if result and not result.info.silent and not result.info.raw_cell.lstrip().startswith("%%"):
+            self._begin(result.info)
+
     def remove(self) -> None:
         self._cell = None
         self._loop_marks.remove()
@@ -132,9 +138,10 @@ class CellHooks:
             self._cell = None
         typed = info.raw_cell
         header = split_header(typed)
-        count = _execution_count() if info.store_history else None
+        result = _running_result()
+        count = result.execution_count if result and info.store_history else None
         source = align(
-            count, typed, self._transformed[1] if self._transformed[0] == typed else typed
+            count, typed, self._transformed[1] if self._transformed[0] == typed else typed.lstrip()
         )
         timed = self._follow_time_magic(source)
         self._tracer.sources.namespace_id = id(self._shell.user_global_ns)
@@ -193,12 +200,17 @@ class CellHooks:
         return frame is not None
 
 
-def _execution_count() -> int | None:
-    """The shell's counter has moved on by now in some IPython releases and not in others."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code is not InteractiveShell.run_cell_async.__code__:
+def _running_result() -> Any:
+    """The outermost running cell's `ExecutionResult`, which no event hands over in time.
+
+    It has the execution count: the shell's counter has moved on by now in some IPython releases.
+    """
+    result, frame = None, sys._getframe().f_back
+    while frame:
+        if frame.f_code is InteractiveShell.run_cell_async.__code__:
+            result = frame.f_locals["result"]
         frame = frame.f_back
-    return frame.f_locals["result"].execution_count if frame else None
+    return result
 
 
 def _error(result: Any) -> BaseException | None:

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from dataclasses import replace
 
 from jupyter_memmagic.probes.cgroup import ControlGroups
 from jupyter_memmagic.probes.children import ChildrenProbe
@@ -56,18 +57,23 @@ class Sampler:
         spike = now if before is not None and now is not None and now > before else None
         return {figure: size for figure, size in sizes.items() if size is not None}, spike
 
-    def limit(self) -> Limit | None:
-        """Costlier than all the rest, so it is read afresh only when old or when memory moved."""
+    def limit(self, may_read: bool = True) -> Limit | None:
+        """Costlier than all the rest, so it is read afresh only when old or when memory moved.
+
+        Once the kernel is dead, a fresh reading would show the room that its death has made.
+        """
+        if self._memory.resident is None and self._limit[2] is not None:
+            return self._limit[2]
         children = self._children_poller.latest().get(figures.CHILDREN, 0)
         now, size = time.monotonic(), (self._memory.resident or 0) + children
         read_at, size_then, limit = self._limit
+        if not may_read:
+            return limit and replace(limit, used_bytes=limit.used_bytes + max(0, size - size_then))
         if now - read_at > _LIMIT_MAX_AGE_S or abs(size - size_then) > _LIMIT_MAX_DRIFT_BYTES:
-            limit = self._limits.read(self._memory, children)
-            self._limit = (now, size, limit)
-            if now - self._kills[0] > _LIMIT_MAX_AGE_S and self._memory.resident:
-                # The count rises a moment before its victim is gone, so keep an older one.
-                self._kills_before = self._kills[1]
-                self._kills = (now, oom_kills(self._groups))
+            fresh = self._limits.read(self._memory, children)
+            if limit is None or self._process.read().resident:
+                limit, self._limit = fresh, (now, size, fresh)
+                self._count_kills(now)
         return limit
 
     def set_busy(self, busy: bool) -> None:
@@ -113,6 +119,12 @@ class Sampler:
         except OSError:
             return False
         return True
+
+    def _count_kills(self, now: float) -> None:
+        if now - self._kills[0] > _LIMIT_MAX_AGE_S:
+            # The count rises a moment before its victim is gone, so an older one is kept too.
+            self._kills_before = self._kills[1]
+            self._kills = (now, oom_kills(self._groups))
 
     def _gpu_is_stuck(self) -> bool:
         return self._gpu_late and not self._gpu_poller.wait(deadline=0)

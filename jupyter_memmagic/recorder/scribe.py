@@ -54,12 +54,12 @@ class Scribe:
             self._write_sample()
 
     def close(self, reason: str, evidence: Row) -> None:
-        self._write_sample()
+        self._write_sample(may_read=False)
         self._journal.write(
             {"type": "exit", "t": round(time.time(), 3), "reason": reason, **evidence}
         )
 
-    def _write_sample(self) -> None:
+    def _write_sample(self, may_read: bool = True) -> None:
         if self._unwritten is None:
             return
         (time_s, sizes), self._unwritten = self._unwritten, None
@@ -69,7 +69,7 @@ class Scribe:
         self._highs = {}
         if highs:
             row["high"] = highs
-        limit = self._sampler.limit()
+        limit = self._sampler.limit(may_read)
         self._check_pressure(time_s, sizes, limit)
         if limit:
             row["bytes"][figures.LIMIT_USED] = limit.used_bytes

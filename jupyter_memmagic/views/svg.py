@@ -84,7 +84,7 @@ def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iter
     label, peak_x = f"{series.name} peak", _x(peak_s, elapsed_s)
     half = len(label) * _CHARACTER_WIDTH / 2
     yield f'<circle cx="{peak_x:.0f}" cy="{y(high):.0f}" r="3" fill="{series.colour}"/>'
-    label_x = min(max(peak_x, _LEFT + half), _WIDTH - half)
+    label_x = min(max(peak_x, _LEFT + half), _WIDTH - half - 4)
     yield _text(label_x, y(high) - 7, label, "middle", series.colour)
 
 

@@ -64,6 +64,15 @@ def test_a_crash_is_announced_once_to_its_notebook_and_reported(start):
         assert len(crashes(kernel)) == 1
 
 
+def test_the_limit_and_its_use_are_from_before_the_death(start):
+    with start(MEM_LIMIT=str(900 * MIB)) as kernel:
+        die(kernel, "pile.append(b'x' * 2**24); time.sleep(0.06); os.kill(os.getpid(), 9)")
+    with start() as kernel:
+        (crash,) = crashes(kernel)
+    assert crash["limit"]["source"] == "MEM_LIMIT"
+    assert crash["limit"]["used_bytes"] == about(crash["host"]["after_bytes"] / MIB, within=20)
+
+
 def test_near_a_limit_with_the_recorder_killed_too_and_no_notebook_name(start):
     with start("", MEM_LIMIT=str(310 * MIB)) as kernel:
         (recorder,) = wait_until(kernel.recorders)

@@ -131,6 +131,13 @@ def test_a_nested_trace_leaves_the_outer_peak_whole(kernel):
     assert kernel.get("inner.host.rise_bytes") == about(40)
 
 
+def test_the_cell_that_loads_the_extension_is_recorded_from_there_on():
+    with Kernel(load=False) as kernel:
+        result = kernel.run(f"\n{LOAD}\nheld = b'x' * 2**25\nbytearray(2**60)")
+        assert "line 5 of cell 1" in result.report
+        assert kernel.get("[(h.name, h.cell) for h in mm.holders()]")[0] == ["held", 1]
+
+
 def test_history_is_bounded(fresh_kernel):
     fresh_kernel.do("%config MemMagic.history_size = 3")
     counts = [fresh_kernel.do("x = 1").reply["execution_count"] for _ in range(5)]
