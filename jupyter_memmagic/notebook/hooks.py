@@ -26,6 +26,7 @@ from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
 from jupyter_memmagic.tracing.sources import CellSource, first_line
 from jupyter_memmagic.tracing.tracer import Tracer
 
+_RUN_CODE = InteractiveShell.run_code.__code__
 _TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
 
 
@@ -61,6 +62,7 @@ class CellHooks:
         callbacks.insert(0, callbacks.pop())
         self._transform_cell = MethodPatch(shell, "transform_cell", self._on_transform_cell)
         self._run_code = MethodPatch(shell, "run_code", self._on_run_code)
+        self._showtraceback = MethodPatch(shell, "showtraceback", self._on_showtraceback)
 
     def join_running_cell(self) -> None:
         """Record the rest of the cell that loads us, which often goes on to import and load."""
@@ -76,6 +78,7 @@ class CellHooks:
             self._shell.events.unregister(event, callback)
         self._transform_cell.undo()
         self._run_code.undo()
+        self._showtraceback.undo()
 
     def _on_transform_cell(self, raw_cell: str) -> str:
         header = split_header(raw_cell)
@@ -103,6 +106,19 @@ class CellHooks:
             with output.contained():
                 self._mark_statement(cell, code)
         return self._run_code.original(code, *args, **kwargs)
+
+    def _on_showtraceback(self, *args: Any, **kwargs: Any) -> Any:
+        """Formatting a traceback can take several MiB, which the failing line did not."""
+        caller = sys._getframe(2)
+        if (
+            (cell := self._own_cell())
+            and caller.f_code is _RUN_CODE
+            and not _in_cell(caller.f_back)
+        ):
+            with output.contained():
+                self.reporter.alarms.after_statements()
+                self._tracer.stop(cell.recording)
+        return self._showtraceback.original(*args, **kwargs)
 
     def _mark_statement(self, cell: _Cell, code: CodeType) -> None:
         sources = self._tracer.sources
@@ -194,10 +210,13 @@ class CellHooks:
         """Whether a cell is running already, as under `%%capture` or in another subshell."""
         if self._cell and self._cell.recording.thread != threading.get_ident():
             return True
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code is not InteractiveShell.run_code.__code__:
-            frame = frame.f_back
-        return frame is not None
+        return _in_cell(sys._getframe(1))
+
+
+def _in_cell(frame: FrameType | None) -> bool:
+    while frame and frame.f_code is not _RUN_CODE:
+        frame = frame.f_back
+    return frame is not None
 
 
 def _running_result() -> Any:

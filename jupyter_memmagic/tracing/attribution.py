@@ -22,7 +22,8 @@ _NOISE_BYTES = 64 * KIB
 _MAX_BLOCKS = 2000
 # Python makes a thread give up the GIL after 5 ms, so a longer wait was one native call.
 _GIL_HELD_S = 0.007
-_WAITING_BELOW_LOAD = 0.25
+# Low, since on a busy machine even a line at work gets only part of a core.
+_WAITING_BELOW_LOAD = 0.15
 
 
 class Tick(NamedTuple):
@@ -73,12 +74,12 @@ class Attribution:
 
     def _owner(self, start: Tick, end: Tick, following: Tick) -> Stack:
         stays = following.stack == end.stack
-        if stays and following.high - end.size > _NOISE_BYTES and following.load > 0.5:
+        waiting = stays and following.load < _WAITING_BELOW_LOAD
+        if stays and not waiting and following.high - end.size > _NOISE_BYTES:
             return end.stack  # Caught in the act.
-        if self._last_grower == start.stack != end.stack:
+        if self._last_grower == start.stack and not (waiting and start.stack == end.stack):
             return start.stack  # The tail of an allocation.
         # A line that sleeps, or that the thread has reached only now, proves nothing.
-        waiting = stays and following.load < _WAITING_BELOW_LOAD
         at_work = not waiting and end.load > _WAITING_BELOW_LOAD
         if at_work and (start.stack == end.stack or end.late_s > _GIL_HELD_S):
             return end.stack

@@ -26,7 +26,12 @@ def build_lines(
     for statement in recording.statements:
         if statement.line is not None:
             lines.append(_statement_line(statement, statement.line, evidence, table))
-        lines += _sampled_lines(statement, recording, table, sources)
+        sampled = list(_sampled_lines(statement, recording, table, sources))
+        # Samples that caught little of what happened would give figures that mislead.
+        caught = sum(movement(line.host) for line in sampled)
+        whole = movement(statement.span.usage(figures.HOST))
+        if caught >= whole / 4 or any(movement(line.gpu) for line in sampled):
+            lines += sampled
     return largest(lines, _MAX_LINES, line_movement)
 
 

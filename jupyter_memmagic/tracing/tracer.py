@@ -102,8 +102,10 @@ class Tracer:
                 for recording in self._open:
                     recording.mark(name, reading)
 
-    def end(self, recording: Recording, status: Status) -> Entry:
-        """Close a trace. Only a detailed one waits for the recorder."""
+    def stop(self, recording: Recording) -> None:
+        """Take a trace's last reading, ahead of its `end` if what follows is not its doing."""
+        if recording not in self._open:
+            return
         try:
             self.end_statements(recording)
         finally:
@@ -112,6 +114,10 @@ class Tracer:
                 self._open.remove(recording)
                 self._companion.pace(running=bool(self._open), sampling=self._is_sampling())
         self._progress.tell_allocators(reading)
+
+    def end(self, recording: Recording, status: Status) -> Entry:
+        """Close a trace. The recorder's figures for it come later."""
+        self.stop(recording)
         faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
         examination = self._examinations.pop(recording.number, None)
         entry = Entry(recording, Ending(status, dict(self._meter.devices), faults, examination))

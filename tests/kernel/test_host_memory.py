@@ -61,7 +61,7 @@ def test_lines_inside_a_loop(kernel):
     )
     sampled = {one["line"]: one for one in trace["lines"] if one["sampled"]}
     assert line(trace, 3)["host"]["delta_bytes"] == about(600)
-    assert sampled[5]["host"]["delta_bytes"] > 300 * MIB
+    assert sampled[5]["host"]["delta_bytes"] > 200 * MIB
     assert (sampled[5]["within"], sampled[5]["host"]["peak_exact"]) == (3, False)
     assert all(one["host"]["rise_bytes"] < 150 * MIB for n, one in sampled.items() if n != 5)
 

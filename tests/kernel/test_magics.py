@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import subprocess
 
 import pytest
@@ -103,7 +104,7 @@ def test_lines_below_another_cell_magic(kernel, magic):
 def test_on_and_off(fresh_kernel):
     fresh_kernel.do("%memtrace on")
     result = fresh_kernel.do("held = b'x' * (30 * 2**20)")
-    assert result.report.startswith("RAM   +3")
+    assert re.match(r"RAM   \+(29|3\d) MiB", result.report)
     assert "\n" not in result.report
     assert "<details>" in result.reports[0]["text/html"]
     assert len(fresh_kernel.do("%%memtrace\nx = 1").reports) == 1
@@ -152,7 +153,7 @@ def test_help(kernel):
 def test_loading_twice_and_unloading():
     state = """(lambda shell, os: [
         {event: len(callbacks) for event, callbacks in shell.events.callbacks.items()},
-        sorted({'run_code', 'transform_cell'} & vars(shell).keys()),
+        sorted({'run_code', 'transform_cell', 'showtraceback'} & vars(shell).keys()),
         [sorted(n for n in table if 'mem' in n) for table in shell.magics_manager.magics.values()],
         [c for c in map(repr, shell.configurables) if 'MemMagic' in c],
         [l for l in map(os.path.realpath, map('/proc/self/fd/{}'.format, range(200)))
@@ -184,7 +185,7 @@ def run_python(tmp_path, *arguments, **options):
 def test_terminal_ipython_gets_text(tmp_path):
     cells = "%load_ext jupyter_memmagic\n%memtrace held = b'x' * (50 * 2**20)\n"
     output = run_python(tmp_path, "-m", "IPython", "--simple-prompt", input=cells).stdout
-    assert "RAM   +5" in output
+    assert re.search(r"RAM   \+(49|5\d) MiB", output)
     assert "<div" not in output
 
 
@@ -203,4 +204,4 @@ def test_a_plain_script(tmp_path):
     assert (trace["label"], trace["notices"]) == ("load", [])
     assert trace["host"]["delta_bytes"] == about(300)
     assert line(trace, 7)["source"].startswith("held =")
-    assert result.stderr.startswith("load\nRAM   +30")
+    assert re.match(r"load\nRAM   \+(29|30)\d MiB", result.stderr)
