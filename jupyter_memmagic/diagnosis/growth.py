@@ -15,6 +15,7 @@ from jupyter_memmagic.records.units import MIB
 _IN_USE_BYTES = 4 * MIB
 # Resident memory creeps for harmless reasons, so it must rise by more.
 _RESIDENT_BYTES = 16 * MIB
+_MANY_OBJECTS = 10_000
 _SHORTEST_STRETCH_S = 0.5
 
 
@@ -127,7 +128,9 @@ def _judge(
     # Filling an array made earlier raises resident memory, but commits none.
     committed = figures.COMMITTED not in series or trend(figures.COMMITTED, _RESIDENT_BYTES // 2)
     in_use = trend(HEAP, _IN_USE_BYTES)
-    objects_grew = trend(BLOCKS, 20_000) is not None
+    blocks = [count for _, count in series.get(BLOCKS, [])]
+    # Objects that pile up, however unevenly, may be cycles that await collection.
+    objects_grew = bool(blocks) and (len(blocks) < 2 or max(blocks) - blocks[0] > _MANY_OBJECTS)
     # malloc does not see Python's small objects.
     if (
         resident

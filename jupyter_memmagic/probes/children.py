@@ -4,6 +4,7 @@ import os
 import time
 
 from jupyter_memmagic.probes.family import Family, anonymous_size, weigh
+from jupyter_memmagic.probes.procfs import read_file
 from jupyter_memmagic.records.units import MIB
 
 # Weighing walks every page, so it gets a share of one core and a reserve for bursts.
@@ -24,6 +25,7 @@ class ChildrenProbe:
         # What forked children added without growing: their copies of the parent's pages.
         self.copied = 0
         self._weighed_at = 0.0
+        self._newest_pid = self._newest_seen = b""
         self._pid = pid
         self._family = Family(pid)
         self._weights: dict[int, int] = {}
@@ -33,15 +35,24 @@ class ChildrenProbe:
         self._cost_s = 0.0
 
     def read(self, insist: bool = False) -> int:
-        sizes = self._list()
+        newest, sizes = _newest_pid(), self._list()
         if sizes and self._should_weigh(sizes, insist):
             sizes = self._weigh(sizes)
         self._weights = {pid: self._weights[pid] for pid in sizes if pid in self._weights}
         self._sizes_then = {pid: self._sizes_then.get(pid, size) for pid, size in sizes.items()}
         self.pids, self.copied = frozenset(sizes), self.copied if sizes else 0
+        # A process is numbered a moment before it is listed, so the number must have held.
+        self._newest_pid = newest if newest == self._newest_seen else b""
+        self._newest_seen = newest
         return sum(
             max(0, self._weights.get(pid, 0) + size - self._sizes_then[pid])
             for pid, size in sizes.items()
+        )
+
+    def may_have_changed(self) -> bool:
+        """False if there were no children, and no process at all has started since."""
+        return (
+            bool(self.pids) or self._newest_pid in (b"", b"0") or _newest_pid() != self._newest_pid
         )
 
     def _list(self) -> dict[int, int]:
@@ -80,3 +91,7 @@ class ChildrenProbe:
                 if 0 < 0.8 * parent <= size
             )
         return after
+
+
+def _newest_pid() -> bytes:
+    return read_file("/proc/loadavg").strip().rpartition(b" ")[2]

@@ -82,7 +82,7 @@ class Sampler:
 
     def refresh(self, patience_s: float, insist: bool, children: bool = True) -> None:
         """Have the slow sources read again. Children first: their GPU memory counts too."""
-        if children:
+        if children and self.children.may_have_changed():
             self._children_poller.request(insist)
             self._children_poller.wait(time.monotonic() + patience_s)
         if not self.gpus.absent:

@@ -116,7 +116,7 @@ class Service:
             self._sampler.refresh(_PATIENCE_S, insist=True)
         span = self._spans[message["id"]] = _Span(None)
         sizes = self._sample()
-        span.before = None if message.get("resumed") else sizes
+        span.before = None if message.get("resumed") else sizes | message.get("known", {})
         self._sampler.set_busy(True)
         return {"sizes": sizes}
 

@@ -68,7 +68,10 @@ class Attribution:
         top = max(end.high, start.size)
         grown = top - start.size
         owner = self._owner(start, end, following) if grown else ()
-        self._last_grower = owner if grown > _NOISE_BYTES else None
+        if grown > _NOISE_BYTES:
+            self._last_grower = owner
+        elif start.stack != end.stack:
+            self._last_grower = None
         self._ledger.grow(owner, grown, start.size)
         self._ledger.shrink(top - end.size)
 
@@ -77,8 +80,8 @@ class Attribution:
         waiting = stays and following.load < _WAITING_BELOW_LOAD
         if stays and not waiting and following.high - end.size > _NOISE_BYTES:
             return end.stack  # Caught in the act.
-        if self._last_grower == start.stack and not (waiting and start.stack == end.stack):
-            return start.stack  # The tail of an allocation.
+        if self._last_grower == start.stack:
+            return start.stack  # The rest of an allocation.
         # A line that sleeps, or that the thread has reached only now, proves nothing.
         at_work = not waiting and end.load > _WAITING_BELOW_LOAD
         if at_work and (start.stack == end.stack or end.late_s > _GIL_HELD_S):

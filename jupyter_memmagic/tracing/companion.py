@@ -68,6 +68,8 @@ class Companion:
             now, cpu, started = time.monotonic(), time.process_time(), time.thread_time()
             then, cpu_then = self._since
             self._since = (now, cpu)
+            if rung and now - then < _HURRIED_S:  # Nothing has had time to happen.
+                continue
             load = (cpu - cpu_then - (started - own_cpu)) / max(now - then, 1e-6)
             if self._on_beat(Beat(load, late_s=now - (then if rung else due))):
                 # While the process mostly waits, hurrying costs it nothing.

@@ -26,7 +26,9 @@ class Evidence:
         before, after = self._before.get(figure), self._after.get(figure)
         if before is None:  # A peak from part of the run would pass for the whole.
             return Usage(after_bytes=after)
-        return Usage(before, after, max(size for _, size in self._sampled[figure]))
+        return Usage(
+            before, after, max([before, *(size for _, size in self._sampled.get(figure, ()))])
+        )
 
     def usage_within(self, span: Span, figure: str) -> Usage:
         """The kernel's own figures, raised by any higher peak that the recorder saw."""

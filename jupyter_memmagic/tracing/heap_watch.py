@@ -31,5 +31,5 @@ class HeapWatch:
         if self._blocks_affordable:
             started = time.thread_time()
             sizes[BLOCKS] = sys.getallocatedblocks()
-            self._blocks_affordable = time.thread_time() - started < 0.001
+            self._blocks_affordable = time.thread_time() - started < 0.005
         return sizes

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from jupyter_memmagic.probes.death import process_table
+from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
 from jupyter_memmagic.recorder.store import new_journal_path
@@ -36,7 +37,8 @@ class RecorderLink:
         hello = {"type": "hello", "journal": str(self.journal_path), "header": header}
         self._client = RecorderClient(hello)
         self._journalled: int | None = None
-        self._has_gpus = False
+        self._has_gpus = self._alone = False
+        self._pending = 0
         self._told_journal_fault: str | None = None
         self._told_line = (0, 0)
         self._statement: int | None = None
@@ -67,9 +69,15 @@ class RecorderLink:
                 source=subject.source[:_MAX_SOURCE_CHARACTERS],
             )
         # Answers must not pile up while quick cells leave the companion no turn.
-        if number % 16 == 0:
+        if subject.detailed or number % 16 == 0:
             self._client.tend()
-        if subject.detailed:
+        if subject.detailed and outermost and self._alone:
+            # With no children and no GPU, we know all that the recorder would answer.
+            shm = read_shm()
+            known = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
+            self._client.tell(message | {"exact": False, "known": known})
+            sizes = {}
+        elif subject.detailed:
             sizes = self._gpu_sizes(self._client.ask(message))
         else:
             self._client.tell(message)
@@ -104,7 +112,14 @@ class RecorderLink:
             message["row"] = _row("end", id=number, status=status, **usages)
             self._journalled = None
             self._client.stand("line", None)
-        self._client.tell(message, on_summary)
+
+        def receive(summary: Message) -> None:
+            no_children = summary["after"].get(figures.CHILDREN) == 0
+            self._alone = no_children and not summary["gpus"] and self._pending == number
+            on_summary(summary)
+
+        self._alone, self._pending = False, number
+        self._client.tell(message, receive)
         self._client.stand(f"begin {number}", None)
 
     def new_journal_fault(self, summary: Message) -> list[str]:

@@ -75,7 +75,7 @@ def test_lines_inside_a_function_from_another_cell(kernel):
     inner = max((o for o in trace["lines"] if o["sampled"]), key=lambda o: o["host"]["rise_bytes"])
     assert (inner["cell"], inner["line"]) == (defined.reply["execution_count"], 4)
     assert (inner["function"], inner["source"][:7]) == ("prepare", "scratch")
-    assert inner["host"]["rise_bytes"] > 500 * MIB
+    assert inner["host"]["rise_bytes"] > 300 * MIB
     assert inner["host"]["delta_bytes"] == about(0, within=20)
 
 

@@ -146,7 +146,8 @@ class LabPage:
         return self.page.locator("#memmagic-sidebar")
 
     def cell(self, index):
-        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell").nth(index)
+        panel = self.page.evaluate("window.jupyterapp.shell.currentWidget.id")
+        return self.page.locator(f"[id='{panel}'] .jp-Cell").nth(index)
 
     def kernel(self, call):
         """Call a method of the active notebook's session, as its menu would."""

@@ -1,5 +1,7 @@
 """Reading the live view in a page."""
 
+import time
+
 from tests.support.kernel import wait_until
 from tests.support.sizes import MIB
 
@@ -21,7 +23,14 @@ def figure(scope, metric="kernel-resident"):
 
 
 def settled_figure(scope):
-    return wait_until(lambda: figure(scope))
+    """The first figure shown may be from before the kernel had finished starting."""
+
+    def steady():
+        earlier = figure(scope)
+        time.sleep(0.7)
+        return earlier and abs((figure(scope) or 0) - earlier) < 2 and earlier
+
+    return wait_until(steady)
 
 
 def wait_for_rise(scope, start, mebibytes, within=25):

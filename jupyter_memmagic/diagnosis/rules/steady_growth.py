@@ -138,9 +138,9 @@ def _advice(figure: str, holder: Part | None) -> str:
 def _across_runs(case: Case) -> Iterator[Finding]:
     for position, subject in enumerate(("RAM", "GPU memory")):
         added = [run[position] for run in case.runs]
-        holder = grown_holder(
-            case, max(added[-1:], default=0) / 2, on_gpu=position == 1, piling=False
-        )
+        if len(added) < 3 or added[-1] < 2 * MIB:
+            continue
+        holder = grown_holder(case, added[-1] / 2, on_gpu=position == 1, piling=False)
         # The first run makes what the cell needs anyway.
         recent = added[1:][-2:] if holder else added[1:][-4:]
         enough = len(recent) == (2 if holder else 4) and min(recent) >= (2 if holder else 16) * MIB
