@@ -1,0 +1,119 @@
+"""The user's arrays: their shapes at any batch size, and a few of their rows."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jupyter_memmagic.estimation.request import EstimateError, Request
+
+# Shorter axes are taken for channels or classes.
+_SHORTEST_HALVED = 16
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and not isinstance(value, Mapping)
+
+
+def map_arrays(change: Callable[[Any], Any], value: Any) -> Any:
+    if is_array(value):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: map_arrays(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [map_arrays(change, item) for item in value]
+        if hasattr(value, "_fields"):
+            return type(value)(*items)
+        return items if isinstance(value, list) else tuple(items)
+    return value
+
+
+def arrays(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_arrays(found.append, value)
+    return found
+
+
+def check(value: Any, role: str) -> None:
+    found = arrays(value)
+    if not any(len(array.shape) for array in found):
+        raise EstimateError(
+            f"The {role} is a {type(value).__name__} with no array of samples in it. Pass an array "
+            "or tensor, or a tuple or dict of them. From a loader, take `next(iter(loader))`."
+        )
+    if any(len(array.shape) and array.shape[0] == 0 for array in found):
+        raise EstimateError(f"The {role} is empty. Pass at least one sample.")
+
+
+def shape_at(array: Any, batch: int, halved: frozenset[int] = frozenset()) -> tuple[int, ...]:
+    if not len(array.shape):
+        return ()
+    return (batch, *(n // 2 if n in halved else n for n in map(int, array.shape[1:])))
+
+
+def rows(array: Any, shape: tuple[int, ...]) -> Any:
+    """The first rows, cut to `shape` and repeated if too few. No more than that is read."""
+    if not shape:
+        return array
+    part = array.iloc[: shape[0]].to_numpy() if hasattr(array, "iloc") else array[: shape[0]]
+    if hasattr(part, "toarray"):
+        part = part.toarray()
+    if hasattr(part, "detach"):
+        part = part.detach().cpu()
+    else:
+        import numpy
+
+        part = numpy.array(part)
+    part = part[tuple(map(slice, shape))]
+    return part[[row % len(part) for row in range(shape[0])]]
+
+
+def dtype_name(array: Any) -> str:
+    dtype = array.dtype if hasattr(array, "dtype") else rows(array, shape_at(array, 1)).dtype
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def total_bytes(value: Any) -> int:
+    return sum(math.prod(map(int, array.shape)) * _item_size(array) for array in arrays(value))
+
+
+def _item_size(array: Any) -> int:
+    dtype = array.dtype if hasattr(array, "dtype") else rows(array, shape_at(array, 1)).dtype
+    return int(getattr(dtype, "itemsize", None) or getattr(dtype, "size", 8))
+
+
+def describe(value: Any, batch: int, halved: frozenset[int] = frozenset()) -> str:
+    return " and ".join(str(shape_at(array, batch, halved)) for array in arrays(value)[:4])
+
+
+def spatial_lengths(example: Any) -> frozenset[int]:
+    """The lengths of the image's sides or of the sequence. A row of features has none."""
+    first = next(array for array in arrays(example) if len(array.shape))
+    sides = [int(n) for n in first.shape[1:]]
+    if len(sides) >= 3:
+        sides.remove(min(sides[0], sides[-1]))  # The channels, whether first or last.
+    elif len(sides) == 2:
+        sides = [sides[1] if sides[0] < _SHORTEST_HALVED else sides[0]]
+    elif "int" not in dtype_name(first):
+        sides = []
+    return frozenset(n for n in sides if n >= _SHORTEST_HALVED)
+
+
+def refusal(request: Request, batch: int, culprit: str, reason: str) -> EstimateError:
+    """The error for a failure in the user's `model`, `loss`, `optimizer` or `step`."""
+    shapes = describe(request.example, batch)
+    if culprit == "model":
+        return EstimateError(
+            f"The model cannot take a batch of shape {shapes}: {reason}. Pass an example with the "
+            "shape and type that the model expects, and with the batch as its first axis."
+        )
+    if culprit == "loss":
+        given = describe(request.target, batch)
+        target = f"a target of shape {given}" if given else "a made-up target"
+        return EstimateError(
+            f"The loss failed on the model's output and {target}: {reason}. Pass the target and "
+            "the loss that you train with."
+        )
+    return EstimateError(
+        f"The {culprit} failed for a batch of shape {shapes}: {reason}. Check that one training "
+        "step runs by itself, or pass `step(model, example, target, optimizer)` to do it."
+    )

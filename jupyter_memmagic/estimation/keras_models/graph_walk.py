@@ -1,0 +1,219 @@
+"""Goes through a TensorFlow graph as its executor would, with sizes in place of tensors."""
+
+import math
+import re
+from collections import Counter
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
+
+from jupyter_memmagic.estimation.timeline import Kind, Timeline
+
+# Operations made by a layer carry this and the layer's number in their names.
+SCOPE = "memfit_layer_"
+_SCOPE_NUMBER = re.compile(SCOPE + r"(\d+)")
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ALIASES = _names("Identity Reshape Squeeze ExpandDims StopGradient EnsureShape Bitcast Snapshot")
+# These return their input if they have nothing to do.
+_ALIASES_IF_SAME_SIZE = _names("Cast Sum Mean BroadcastTo Tile StridedSlice Slice Pack Pad")
+_READ_ONLY_SHAPES = _names("Shape ShapeN Size Rank ZerosLike OnesLike")
+# These write over an input of the same size that nothing else needs.
+_IN_PLACE = _names(
+    """Add AddV2 AddN Sub Mul RealDiv DivNoNan Neg Abs Sign Square Sqrt Rsqrt Exp Log Log1p Pow Erf
+    Reciprocal Maximum Minimum SquaredDifference BiasAdd Relu Relu6 LeakyRelu Elu Selu Tanh Sigmoid
+    Softplus Softmax LogSoftmax Select SelectV2 ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad
+    TanhGrad SigmoidGrad SqrtGrad RsqrtGrad FusedBatchNormV3 MaxPoolGrad"""
+)
+_CONVOLUTIONS = _names(
+    """Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv3D Conv3DBackpropInputV2
+    Conv3DBackpropFilterV2"""
+)
+_CALLS = {
+    "PartitionedCall": "f",
+    "StatefulPartitionedCall": "f",
+    "If": "then_branch",
+    "StatelessIf": "then_branch",
+}
+
+
+def bytes_of(tensor: Any) -> int:
+    return int(math.prod(tensor.shape) * tf.as_dtype(tensor.dtype).size)
+
+
+class _Buffer:
+    """Lives as long as Python holds it, so aliases and tensor lists need no book-keeping."""
+
+    def __init__(self, timeline: Timeline, size: int, layer: str) -> None:
+        self._timeline, self.size = timeline, size
+        self.block = timeline.allocate(size, Kind.ACTIVATION, layer)
+
+    def __del__(self) -> None:
+        self._timeline.free(self.block)
+
+
+# A value is a buffer, a tuple of values for a tensor list, or None if it takes no new memory.
+Value = _Buffer | tuple[Any, ...] | None
+
+
+class GraphWalk:
+    def __init__(self, timeline: Timeline, layer_names: list[str]) -> None:
+        self._timeline, self._layer_names = timeline, layer_names
+        self._plans: dict[Any, tuple[list[tuple[Any, list[str]]], Counter[str]]] = {}
+        self._bodies: dict[Any, Any] = {}
+        self._trips: dict[Any, int] = {}
+
+    def step(self, graph: Any, input_count: int, training: bool) -> None:
+        """The outputs of a training step's graph are its gradients."""
+        timeline = self._timeline
+        batch = [_Buffer(timeline, bytes_of(t), "(the batch)") for t in graph.inputs[:input_count]]
+        results = self._walk(graph, list(batch), "")
+        gradients = [r for r in results if isinstance(r, _Buffer)] if training else []
+        for gradient in gradients:
+            timeline.kinds[gradient.block] = Kind.GRADIENT
+        if Kind.STATE in timeline.kinds:
+            largest = max((gradient.size for gradient in gradients), default=0)
+            timeline.borrow(largest, kind=Kind.UPDATE)
+
+    def _walk(self, graph: Any, arguments: list[Value], layer: str) -> list[Value]:
+        """Empties `arguments`, so that each can die within the graph."""
+        operations, counts = self._plan(graph)
+        uses = counts.copy()
+        values = {t.name: a for t, a in zip(graph.inputs, arguments, strict=False) if uses[t.name]}
+        arguments.clear()
+        for operation, needed in operations:
+            inputs = [values.get(name) for name in needed]
+            for name in needed:
+                uses[name] -= 1
+                if not uses[name]:
+                    values.pop(name, None)
+            outputs = self._run(operation, inputs, layer)
+            values.update(
+                (t.name, v)
+                for t, v in zip(operation.outputs, outputs, strict=False)
+                if uses[t.name]
+            )
+            del inputs, outputs
+        return [values.get(tensor.name) for tensor in graph.outputs]
+
+    def _plan(self, graph: Any) -> tuple[list[tuple[Any, list[str]]], Counter[str]]:
+        """The operations that the outputs depend on, in order, and how often each result is used."""
+        if graph not in self._plans:
+            needed: dict[Any, list[Any]] = {}
+            pending = [tensor.op for tensor in graph.outputs]
+            while pending:
+                if (operation := pending.pop()) not in needed:
+                    inputs = list(operation.inputs)
+                    # A shape that is known is folded into a constant.
+                    if operation.type in _READ_ONLY_SHAPES:
+                        inputs = [t for t in inputs if not t.shape.is_fully_defined()]
+                    needed[operation] = inputs
+                    pending += [tensor.op for tensor in inputs]
+            order = [
+                (operation, [tensor.name for tensor in needed[operation]])
+                for operation in graph.get_operations()
+                if operation in needed and operation.type != "Placeholder"
+            ]
+            uses = Counter(name for _, names in order for name in names)
+            self._plans[graph] = order, uses + Counter(tensor.name for tensor in graph.outputs)
+        return self._plans[graph]
+
+    def _run(self, operation: Any, inputs: list[Value], layer: str) -> list[Value]:
+        kind = operation.type
+        if kind in _ALIASES or kind == "IdentityN":
+            return inputs
+        if kind in ("Const", "ReadVariableOp"):
+            return []
+        if numbers := _SCOPE_NUMBER.findall(operation.name):
+            layer = self._layer_names[int(numbers[-1])]
+        if kind in _CALLS:
+            del inputs[: kind.endswith("If")]
+            return self._walk(self._body(operation, _CALLS[kind]), inputs, layer)
+        if kind in ("While", "StatelessWhile"):
+            body = self._body(operation, "body")
+            for _ in range(self._trip_count(operation)):
+                inputs = self._walk(body, inputs, layer)
+            return inputs
+        if operation.outputs[0].dtype == tf.variant or kind.startswith("Optional"):
+            return self._on_list(kind, inputs, layer)
+        if kind == "TensorListGetItem":
+            return list(inputs[0][-1:]) if isinstance(inputs[0], tuple) else []
+        return self._compute(operation, inputs, layer)
+
+    def _on_list(self, kind: str, inputs: list[Value], layer: str) -> list[Value]:
+        items = tuple(item for value in inputs if isinstance(value, tuple) for item in value)
+        if kind == "TensorListPopBack":
+            return [items[:-1], *items[-1:]]
+        if kind in ("TensorListPushBack", "TensorListSetItem"):
+            return [(*items, inputs[-1])]
+        if kind == "TensorListFromTensor":
+            return [(_Buffer(self._timeline, _largest(inputs), layer),)]
+        if kind == "OptionalFromValue":
+            return [tuple(inputs)]
+        return list(items) if kind == "OptionalGetValue" else [items]
+
+    def _compute(self, operation: Any, inputs: list[Value], layer: str) -> list[Value]:
+        kind, timeline = operation.type, self._timeline
+        sizes = [self._size(operation, tensor, inputs) for tensor in operation.outputs]
+        if kind in _ALIASES_IF_SAME_SIZE and _known_size(operation.inputs[0]) == sizes[0]:
+            return inputs[:1]
+        if kind in _IN_PLACE:
+            # Freeing an input first comes to the same as writing over it.
+            inputs[:] = [v for v in inputs if not isinstance(v, _Buffer) or v.size != sizes[0]]
+        outputs: list[Value] = [_Buffer(timeline, size, layer) for size in sizes]
+        if kind in _CONVOLUTIONS:
+            timeline.traits.add("convolution")
+            # TensorFlow's GPU kernels transpose float32 operands to channels first, and back.
+            operands = (*operation.inputs, *operation.outputs)
+            timeline.borrow(*(_known_size(t) or 0 for t in operands), kind=Kind.WORKSPACE)
+        return outputs
+
+    def _size(self, operation: Any, tensor: Any, inputs: list[Value]) -> int:
+        known = _known_size(tensor)
+        if known is not None:
+            return known
+        if operation.type.startswith("CudnnRNN") and tensor.value_index == 3:
+            return 6 * _largest(inputs)  # The reserve: gates and states at every step.
+        if operation.type == "TensorListStack" and isinstance(inputs[0], tuple):
+            return sum(_largest([item]) for item in inputs[0])
+        if tensor.dtype.is_floating and not operation.graph.outer_graph.building_function:
+            self._timeline.note("Shapes that depend on the data were taken at their input's size.")
+        return _largest(inputs)
+
+    def _body(self, operation: Any, attribute: str) -> Any:
+        if operation not in self._bodies:
+            shapes = [tensor.shape for tensor in operation.inputs][operation.type.endswith("If") :]
+            name = operation.get_attr(attribute).name
+            self._bodies[operation] = get_func_graph(operation, shapes, name)
+        return self._bodies[operation]
+
+    def _trip_count(self, loop: Any) -> int:
+        """A loop's second input is its limit. A gradient loop's third is the forward count."""
+        source = loop.inputs[2].op if len(loop.inputs) > 2 else None
+        while source is not None and source.type == "Identity":
+            source = source.inputs[0].op
+        if source in self._trips:
+            return self._trips[source]
+        limit = tf.get_static_value(loop.inputs[1])
+        if limit is None or limit < 0:
+            feeds = [t.op.inputs[0] for t in loop.inputs if t.op.type == "TensorListFromTensor"]
+            limit = feeds[0].shape[0] if feeds else None
+        if limit is None:
+            self._timeline.note("A loop of unknown length was followed once: it may need more.")
+        self._trips[loop] = int(limit or 1)
+        return self._trips[loop]
+
+
+def _known_size(tensor: Any) -> int | None:
+    if not tensor.dtype.is_numeric and not tensor.dtype.is_bool:
+        return 0
+    return bytes_of(tensor) if tensor.shape.is_fully_defined() else None
+
+
+def _largest(values: list[Value]) -> int:
+    return max((value.size for value in values if isinstance(value, _Buffer)), default=0)

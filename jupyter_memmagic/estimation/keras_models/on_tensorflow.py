@@ -1,0 +1,154 @@
+"""Traces a Keras model's own step into a TensorFlow graph, which is read and never run."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework import op_callbacks
+
+from jupyter_memmagic.estimation import examples
+from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.keras_models import preparation
+from jupyter_memmagic.estimation.keras_models.graph_walk import SCOPE, GraphWalk, bytes_of
+from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request, gist
+from jupyter_memmagic.estimation.timeline import Kind, Timeline
+
+_SIGNS_OF_NEEDING_VALUES = ("symbolic `tf.Tensor`", "SymbolicTensor", "symbolic tf.Tensor")
+
+
+def trace(request: Request, batch: int, real: bool = False) -> Timeline:
+    step = _Step(request)
+    try:
+        with step.set_up():
+            if real:
+                step.run_eagerly(batch)
+            else:
+                step.walk_graph(batch)
+    except EstimateError:
+        raise
+    except Exception as error:
+        if not real and any(sign in str(error) for sign in _SIGNS_OF_NEEDING_VALUES):
+            raise NeedsValues("it reads a tensor's values") from None
+        raise examples.refusal(request, batch, step.culprit, gist(error)) from None
+    return step.timeline
+
+
+class _Step:
+    def __init__(self, request: Request) -> None:
+        self._request, self._model = request, request.model
+        self.timeline = Timeline()
+        self.culprit = "model"
+        self._layer_names: list[str] = []
+        self._gradients: list[Any] = []
+
+    @contextlib.contextmanager
+    def set_up(self) -> Iterator[None]:
+        """The step stops short of updating anything, which would build the user's optimizer."""
+        model = self._model
+        with contextlib.ExitStack() as stack:
+            layers = stack.enter_context(
+                preparation.lent(self._request, self.timeline, self._scope)
+            )
+            owners = {
+                id(v): preparation.layer_name(layer) for layer in layers for v in layer.weights
+            }
+            for weight in model.weights:
+                self.timeline.allocate(bytes_of(weight), Kind.WEIGHT, owners[id(weight)])
+            if self._request.training:
+                held = {**vars(model), "optimizer": self._request.optimizer}
+                for name, value in held.items():
+                    if name == "optimizer" or isinstance(value, keras.optimizers.Optimizer):
+                        stack.enter_context(replaced(model, name, self._stand_in(value)))
+                stack.enter_context(replaced(model, "compute_metrics", lambda *_, **__: {}))
+                stack.enter_context(replaced(model, "_loss_tracker", _IdleMetric()))
+                compute_loss = model._compute_loss
+
+                def blamed_loss(*args: Any, **kwargs: Any) -> Any:
+                    self.culprit = "loss"
+                    return compute_loss(*args, **kwargs)
+
+                stack.enter_context(replaced(model, "_compute_loss", blamed_loss))
+                if not model.compiled:
+                    stack.enter_context(replaced(model, "_compile_metrics", None))
+            yield
+
+    def walk_graph(self, batch: int) -> None:
+        request = self._request
+        data = (request.example, request.target if request.training else None)
+        specs = [
+            tf.TensorSpec(examples.shape_at(a, batch, request.halved), preparation.dtype_of(a))
+            for a in examples.arrays(data)
+        ]
+
+        def step(*tensors: Any) -> Any:
+            remaining = iter(tensors)
+            return self._run(*examples.map_arrays(lambda _: next(remaining), data))
+
+        graph = tf.function(step, autograph=False).get_concrete_function(*specs).graph
+        GraphWalk(self.timeline, self._layer_names).step(graph, len(specs), request.training)
+        if request.training:
+            self.timeline.note(
+                "The step was followed operation by operation. XLA and cuDNN's recurrent "
+                "kernels, which Keras prefers on a GPU, fuse some of them."
+            )
+
+    def run_eagerly(self, batch: int) -> None:
+        """Eager operations do not tell when their results die, so all are taken to stay."""
+
+        def record(kind: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+            if kind not in ("ReadVariableOp", "Identity", "Reshape") and not self._gradients:
+                for output in outputs:
+                    self.timeline.allocate(bytes_of(output), Kind.ACTIVATION)
+
+        data = preparation.real_batch((self._request.example, self._request.target), batch)
+        with keras.StatelessScope(), tf.device("CPU"):
+            op_callbacks.add_op_callback(record)
+            try:
+                self._run(*data)
+            finally:
+                op_callbacks.remove_op_callback(record)
+        for gradient in self._gradients:
+            self.timeline.allocate(bytes_of(gradient), Kind.GRADIENT)
+
+    def _run(self, example: Any, target: Any) -> Any:
+        request, model = self._request, self._model
+        if not request.training:
+            return preparation.forward(model, example, training=False)
+        if target is None and request.loss is not None:
+            # Nothing needs this output's values, so the walk leaves these operations out.
+            output = preparation.forward(model, example, training=False)
+            target = preparation.made_up_target(request, output, self.timeline)
+        model.train_step(example if target is None else (example, target))
+        return self._gradients
+
+    def _scope(self, name: str) -> Any:
+        self._layer_names.append(name)
+        return tf.name_scope(f"{SCOPE}{len(self._layer_names) - 1}")
+
+    def _stand_in(self, wanted: Any) -> Any:
+        optimizer = preparation.spare_optimizer(wanted)
+
+        def add_variable(shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Any:
+            size = math.prod(shape) * tf.as_dtype(dtype or "float32").size
+            self.timeline.allocate(size, Kind.STATE)
+            return optimizer._iterations
+
+        def apply(gradients: Any, variables: Any = None) -> None:
+            if not optimizer.built:
+                optimizer.build(list(variables or self._model.trainable_weights))
+            # An embedding's gradient comes as slices, which the optimizer makes dense.
+            self._gradients += [tf.convert_to_tensor(g) for g in gradients if g is not None]
+
+        vars(optimizer).update(add_variable=add_variable, apply=apply)
+        return optimizer
+
+
+class _IdleMetric:
+    def update_state(self, *_: Any, **__: Any) -> None:
+        """Nothing is learnt in a traced step, so there is nothing to track."""
+
+    def result(self) -> float:
+        return 0.0

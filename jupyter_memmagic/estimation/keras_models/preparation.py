@@ -1,0 +1,161 @@
+"""What Keras models share on either backend: checks, a spare optimizer and a made-up target."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import keras
+from keras.src.trainers.compile_utils import CompileLoss
+
+from jupyter_memmagic.estimation import examples
+from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.request import EstimateError, Request, gist
+from jupyter_memmagic.estimation.timeline import Timeline
+
+
+def backend() -> str:
+    name = str(keras.backend.backend())
+    if name not in ("tensorflow", "torch"):
+        raise EstimateError(
+            f"Keras is running on {name}, whose memory cannot be estimated. Set KERAS_BACKEND to "
+            "tensorflow or torch and restart the kernel."
+        )
+    return name
+
+
+def prepare(request: Request) -> Request:
+    """The request with the model's own loss and optimizer filled in, and the model built."""
+    model = request.model
+    if request.step is not None:
+        raise EstimateError(
+            "A step function is for PyTorch modules. In Keras, override train_step."
+        )
+    if request.training:
+        if not model.compiled and (request.loss is None or request.optimizer is None):
+            raise EstimateError(
+                'The Keras model is not compiled. Call `model.compile("adam", loss)` first, or '
+                "estimate inference (`--inference`, `training=False`)."
+            )
+        request = replace(
+            request,
+            loss=getattr(model, "loss", None) if request.loss is None else request.loss,
+            optimizer=request.optimizer or model.optimizer,
+        )
+    if not model.built:
+        request = replace(request, model=_built_copy(request))
+    if request.training and not request.model.trainable_weights:
+        raise EstimateError("The model has no trainable weights. Unfreeze some of its layers.")
+    return request
+
+
+def _built_copy(request: Request) -> Any:
+    try:
+        copy = type(request.model).from_config(request.model.get_config())
+        with keras.device("cpu"):
+            copy(real_batch(request.example, 1))
+        copy.compile(spare_optimizer(request.optimizer or "sgd"), request.loss)
+    except Exception as error:
+        raise EstimateError(
+            f"The model is not built, and a copy of it could not be: {gist(error)}. Call it on "
+            "one sample first."
+        ) from None
+    return copy
+
+
+def dtype_of(array: Any) -> str:
+    name = examples.dtype_name(array)
+    return str(keras.config.floatx()) if name.startswith("float") else name
+
+
+def real_batch(value: Any, batch: int) -> Any:
+    return examples.map_arrays(
+        lambda a: keras.ops.convert_to_tensor(
+            examples.rows(a, examples.shape_at(a, batch)), dtype_of(a)
+        ),
+        value,
+    )
+
+
+def spare_optimizer(wanted: Any) -> Any:
+    """One like the user's, without its state."""
+    try:
+        optimizer = wanted() if isinstance(wanted, type) else keras.optimizers.get(wanted)
+        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        # The schedule is irrelevant, and a user's own may have no config.
+        with replaced(optimizer, "_learning_rate", 0.001):
+            return type(optimizer).from_config({**optimizer.get_config(), "learning_rate": 0.001})
+    except Exception as error:
+        raise EstimateError(
+            f"The optimizer could not be made: {gist(error)}. Pass a Keras optimizer or its name."
+        ) from None
+
+
+@contextlib.contextmanager
+def lent(
+    request: Request, timeline: Timeline, enter_layer: Callable[[str], Any]
+) -> Iterator[list[Any]]:
+    """The model's layers, set up as the request asks. All is put back afterwards."""
+    model = request.model
+    layers = list(model._flatten_layers())
+    with contextlib.ExitStack() as stack:
+
+        def swap(owner: Any, name: str, value: Any) -> None:
+            stack.enter_context(replaced(owner, name, value))
+
+        for layer in layers:
+            swap(layer, "call", _announcing(layer, enter_layer))
+            swap(layer, "_losses", [])
+            swap(layer, "_loss_ids", set())
+            if request.precision and layer.variable_dtype == "float32":
+                policy = f"mixed_{request.precision}" if request.mixed else "float32"
+                swap(layer, "_dtype_policy", keras.DTypePolicy(policy))
+            if layer.compute_dtype != layer.variable_dtype:
+                timeline.traits.add("mixed")
+            if request.halved and isinstance(layer, keras.Model):
+                swap(getattr(layer, "_functional", None) or layer, "_manual_input_spec", None)
+        if request.training and request.loss is not None:
+            weights = getattr(getattr(model, "_compile_loss", None), "_user_loss_weights", None)
+            names = getattr(model, "output_names", None)
+            swap(model, "_compile_loss", CompileLoss(request.loss, weights, output_names=names))
+        yield layers
+
+
+def layer_name(layer: Any) -> str:
+    return f"{layer.name} ({type(layer).__name__})"
+
+
+def _announcing(layer: Any, enter_layer: Callable[[str], Any]) -> Callable[..., Any]:
+    original = layer.call
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with enter_layer(layer_name(layer)):
+            return original(*args, **kwargs)
+
+    return call
+
+
+def forward(model: Any, example: Any, training: bool) -> Any:
+    return model(example, training=training) if model._call_has_training_arg else model(example)
+
+
+def made_up_target(request: Request, output: Any, timeline: Timeline) -> Any:
+    if request.loss is None:
+        return None
+    timeline.note("No target was given, so one was made up to match the output.")
+
+    def like(tensor: Any, loss: Any) -> Any:
+        name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+        shape = tuple(tensor.shape)
+        return keras.ops.zeros(shape[:-1] if "sparse" in name.lower() else shape)
+
+    losses = request.loss
+    if isinstance(output, dict):
+        each = losses if isinstance(losses, dict) else dict.fromkeys(output, losses)
+        return {key: like(tensor, each.get(key)) for key, tensor in output.items()}
+    if not isinstance(output, list | tuple):
+        return like(output, keras.tree.flatten(losses)[0])
+    if isinstance(losses, dict):
+        losses = [losses.get(name) for name in request.model.output_names]
+    each = losses if isinstance(losses, list | tuple) else [losses] * len(output)
+    return type(output)(map(like, output, each))

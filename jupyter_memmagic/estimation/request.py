@@ -1,0 +1,45 @@
+"""What is being asked, and the error for a question that cannot be answered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+ZERO_GRAD = ("before_forward", "before_backward", "after_step")
+PRECISIONS = ("float32", "float16", "bfloat16")
+
+
+class EstimateError(ValueError):
+    """Its message names the cause and the fix."""
+
+
+class NeedsValues(Exception):
+    """What happens next depends on numbers that were never computed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    model: Any
+    example: Any
+    target: Any = None
+    loss: Any = None
+    optimizer: Any = None
+    zero_grad: str = "before_forward"
+    training: bool = True
+    precision: str | None = None
+    step: Callable[..., Any] | None = None
+    # Lengths of axes that are cut to half, to see what a smaller input would save.
+    halved: frozenset[int] = frozenset()
+
+    @property
+    def mixed(self) -> bool:
+        return self.precision in ("float16", "bfloat16")
+
+
+def gist(error: BaseException) -> str:
+    """The informative line of a framework's error, which can run to pages."""
+    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "")
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    wrappers = ("in user code", "File ", "Exception encountered")
+    telling = [line for line in lines if not line.startswith(wrappers)]
+    named = [line for line in telling if line.partition(":")[0].endswith("Error")]
+    return (named or telling or [type(error).__name__])[0][:240].rstrip(".")

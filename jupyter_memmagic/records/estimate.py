@@ -1,0 +1,77 @@
+"""How much GPU memory a model would need."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from jupyter_memmagic.records.base import Record
+
+
+class BatchSizer(Protocol):
+    def max_batch(self, gpu: str | int) -> int: ...
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Fit(Record):
+    """A card and the largest batch that is safe on it, which is 0 if none is."""
+
+    name: str
+    total_bytes: int
+    max_batch: int
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class LayerCost(Record):
+    """A layer's own weights, and its share of the activations when those are at their peak."""
+
+    name: str
+    weights_bytes: int
+    activations_bytes: int
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Alternative(Record):
+    """The need at the same batch size after one change."""
+
+    code: str
+    description: str
+    total_bytes: int
+    safe_bytes: int
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Estimate(Record):
+    """The first four parts less `overlap_bytes`, with workspace and context, are `total_bytes`."""
+
+    framework: str
+    training: bool
+    batch_size: int
+    weights_bytes: int
+    gradients_bytes: int
+    optimizer_bytes: int
+    activations_bytes: int
+    # Activations are freed as gradients are made, so the parts never all peak at once.
+    overlap_bytes: int
+    workspace_bytes: int
+    context_bytes: int
+    total_bytes: int
+    safe_bytes: int
+    # The example and target as given. Neither total includes them.
+    dataset_bytes: int
+    sample_bytes: int
+    gpu: Fit | None
+    fits: list[Fit]
+    layers: list[LayerCost]
+    alternatives: list[Alternative]
+    # Batch size, best guess and safe figure.
+    curve: list[tuple[int, int, int]]
+    assumptions: list[str]
+    _sizer: BatchSizer = field(compare=False)
+
+    def max_batch(self, gpu: str | int) -> int:
+        """The largest safe batch on a card given by name or size. 0 if not even 1 is safe."""
+        return self._sizer.max_batch(gpu)
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = Record.to_dict(self)
+        del plain["_sizer"]
+        return plain

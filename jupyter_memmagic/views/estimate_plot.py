@@ -1,0 +1,65 @@
+"""Memory against batch size, with the card's line."""
+
+from jupyter_memmagic.records.estimate import Estimate
+from jupyter_memmagic.records.units import format_size
+from jupyter_memmagic.views.page import Picture, shorten
+from jupyter_memmagic.views.series import BLUE, GREY, ORANGE
+from jupyter_memmagic.views.svg import _text as label
+
+_WIDTH, _HEIGHT = 620, 180
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 548, 16, 158
+_LINE_HEIGHT = 13
+
+
+def batch_plot(estimate: Estimate) -> Picture:
+    curve, last = estimate.curve, estimate.curve[-1]
+    top = max(last[2], min(fit.total_bytes for fit in estimate.fits)) * 1.02
+
+    def x(batch: int) -> float:
+        return _LEFT + batch / last[0] * (_RIGHT - _LEFT)
+
+    def y(size: int) -> float:
+        return _BOTTOM - size / top * (_BOTTOM - _TOP)
+
+    best = [f"{x(batch):.0f},{y(size):.0f}" for batch, size, _ in curve]
+    safe = [f"{x(batch):.0f},{y(size):.0f}" for batch, _, size in curve]
+    shapes = [
+        f'<path d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}" fill="none" stroke="{GREY}" opacity=".5"/>',
+        f'<polygon points="{" ".join(best + safe[::-1])}" fill="{BLUE}" opacity=".16"/>',
+        f'<polyline points="{" ".join(best)}" fill="none" stroke="{BLUE}" stroke-width="2"/>',
+        f'<polyline points="{" ".join(safe)}" fill="none" stroke="{BLUE}"/>',
+        f'<circle cx="{x(estimate.batch_size):.0f}" cy="{y(estimate.total_bytes):.0f}" r="4" '
+        f'fill="{BLUE}"/>',
+        label(_RIGHT + 6, y(last[2]) + 4, "safe", "start", BLUE),
+        label(
+            _RIGHT + 6, max(y(last[1]), y(last[2]) + _LINE_HEIGHT) + 4, "best guess", "start", BLUE
+        ),
+        label(_LEFT - 6, _BOTTOM + 3, "0", "end"),
+        label(_LEFT, _BOTTOM + 15, "batch size", "start"),
+        label(_RIGHT, _BOTTOM + 15, f"{last[0]:,}", "middle"),
+    ]
+    free_below = float(_HEIGHT)
+    for fit in sorted(estimate.fits, key=lambda fit: fit.total_bytes):
+        level, size = y(fit.total_bytes), format_size(fit.total_bytes)
+        if fit.total_bytes > top or level > free_below:
+            continue
+        free_below = level - _LINE_HEIGHT
+        drop = f"M{x(fit.max_batch):.0f} {level:.0f}V{_BOTTOM}" * (0 < fit.max_batch <= last[0])
+        shapes += [
+            f'<path d="M{_LEFT} {level:.0f}H{_RIGHT}{drop}" fill="none" stroke="{ORANGE}" '
+            'stroke-dasharray="4 3"/>',
+            label(_LEFT - 6, level + 4, size, "end", ORANGE),
+        ]
+        if fit.name != size:
+            shapes.append(label(_LEFT + 6, level - 5, shorten(fit.name, 40), "start", ORANGE))
+        if _LEFT + 80 < x(fit.max_batch) < _RIGHT - 50:
+            shapes.append(
+                label(x(fit.max_batch), _BOTTOM + 15, f"{fit.max_batch:,}", "middle", ORANGE)
+            )
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
+        f'font-family="Helvetica,Arial,sans-serif" font-size="11" fill="{GREY}" '
+        f'viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(shapes)}</svg>'
+    )
+    ends = (f"{format_size(size)} at batch size {batch:,}" for batch, size, _ in (curve[0], last))
+    return Picture(svg, "GPU memory grows from " + " to ".join(ends))
