@@ -46,6 +46,11 @@ def bytes_of(tensor: Any) -> int:
     return int(math.prod(tensor.shape) * tf.as_dtype(tensor.dtype).size)
 
 
+def convolution_scratch(operation: Any) -> list[int]:
+    """TensorFlow's GPU kernels may transpose every operand to channels first, and back."""
+    return [_known_size(tensor) or 0 for tensor in (*operation.inputs, *operation.outputs)]
+
+
 class _Buffer:
     """Lives as long as Python holds it, so aliases and tensor lists need no book-keeping."""
 
@@ -168,9 +173,9 @@ class GraphWalk:
         outputs: list[Value] = [_Buffer(timeline, size, layer) for size in sizes]
         if kind in _CONVOLUTIONS:
             timeline.traits.add("convolution")
-            # TensorFlow's GPU kernels transpose float32 operands to channels first, and back.
-            operands = (*operation.inputs, *operation.outputs)
-            timeline.borrow(*(_known_size(t) or 0 for t in operands), kind=Kind.WORKSPACE)
+            timeline.borrow(*convolution_scratch(operation), kind=Kind.WORKSPACE)
+        elif kind == "Einsum":
+            timeline.borrow(*_einsum_copies(operation), kind=Kind.ACTIVATION)
         return outputs
 
     def _size(self, operation: Any, tensor: Any, inputs: list[Value]) -> int:
@@ -186,6 +191,10 @@ class GraphWalk:
         return _largest(inputs)
 
     def _body(self, operation: Any, attribute: str) -> Any:
+        # The graph as it was built knows the shapes of variables; one read back does not.
+        built = {"body": "_body_graph", "then_branch": "_true_graph"}.get(attribute, "")
+        if graph := getattr(operation, built, None):
+            return graph
         if operation not in self._bodies:
             shapes = [tensor.shape for tensor in operation.inputs][operation.type.endswith("If") :]
             name = operation.get_attr(attribute).name
@@ -207,6 +216,24 @@ class GraphWalk:
             self._timeline.note("A loop of unknown length was followed once: it may need more.")
         self._trips[loop] = int(limit or 1)
         return self._trips[loop]
+
+
+def _einsum_copies(operation: Any) -> list[int]:
+    """Einsum is a batched matrix product, and transposes operands that are not laid out for one."""
+    left, _, result = operation.get_attr("equation").decode().replace("...", ".").partition("->")
+    first, _, second = left.partition(",")
+
+    def role(axis: str) -> int:
+        if axis in first and axis in second:
+            return 0 if axis in result else 3
+        return 1 if axis in first else 2
+
+    def is_laid_out(axes: str) -> bool:
+        roles = list(map(role, axes))
+        return roles in (sorted(roles), sorted(roles, key=lambda r: -r if r else -4))
+
+    operands = zip((*operation.inputs, *operation.outputs), (first, second, result), strict=False)
+    return [_known_size(tensor) or 0 for tensor, axes in operands if not is_laid_out(axes)]
 
 
 def _known_size(tensor: Any) -> int | None:

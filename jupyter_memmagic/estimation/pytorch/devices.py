@@ -1,5 +1,6 @@
 """Keeps the user's code off the real GPU and away from the user's real tensors."""
 
+import sys
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from jupyter_memmagic.estimation.pytorch.recorder import Recorder
 from jupyter_memmagic.estimation.pytorch.shapes import map_tensors
 from jupyter_memmagic.estimation.pytorch.twin import Twins
 from jupyter_memmagic.estimation.timeline import Kind
+
+_IS_META = torch.Tensor.is_meta.__get__
 
 
 class Redirection(TorchFunctionMode):
@@ -23,6 +26,8 @@ class Redirection(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         args, kwargs = map_tensors(self._own, (args, kwargs or {}))
+        if function == _IS_META and _called_by_keras():
+            return False  # Keras would swap the tensor for a new one, and cut autograd's graph.
         if function is torch.Tensor.cuda:
             return args[0].to(self._device)
         if function is torch.Tensor.to:
@@ -32,7 +37,7 @@ class Redirection(TorchFunctionMode):
         elif function is torch.Tensor.__format__ and not args[0].dim():
             return format(args[0].item(), args[1])
         named = kwargs.get("device")
-        if named is not None and (str(named) != "cpu" or function is torch.Tensor.to):
+        if named is not None and (str(named) != "cpu" or function is torch.Tensor.to or _called_by_keras()):
             kwargs["device"] = self._device
         result = function(*args, **kwargs)
         if function in (torch.tensor, torch.as_tensor) and result.is_meta:
@@ -60,3 +65,7 @@ class Redirection(TorchFunctionMode):
             self._recorder.adopt([result], self._recorder.kind)
             with torch.utils._python_dispatch._disable_current_modes():
                 self._recorder.values.learn(result, torch.as_tensor(args[0]))
+
+
+def _called_by_keras() -> bool:
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("keras.")

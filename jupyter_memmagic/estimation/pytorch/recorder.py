@@ -132,6 +132,8 @@ class Recorder(TorchDispatchMode):
             timeline.borrow(
                 scratch.convolution_workspace(operator, args, result), kind=Kind.WORKSPACE
             )
+        elif operator in scratch.ROOMY_LOSSES:
+            timeline.sizes[self._track(result)[0]] = scratch.size_of(args[0])
         elif operator in scratch.MATRIX_PRODUCTS and in_backward not in self._threads_with_cublas:
             self._threads_with_cublas.add(in_backward)
             timeline.allocate(scratch.CUBLAS_WORKSPACE_BYTES, Kind.LIBRARY)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from jupyter_memmagic.estimation.timeline import Timeline
+from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 
 def recurrent(timeline: Timeline, source: Any, state: Any, weights: list[Any], *flags: Any) -> Any:
@@ -16,6 +16,7 @@ def recurrent(timeline: Timeline, source: Any, state: Any, weights: list[Any], *
     # The reserve holds each layer's gates and states at every step, for the backward pass.
     needs_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in (source, *weights))
     reserve = steps * layers * directions * (gates + hidden * len(states)) * needs_gradient
+    # The workspace holds what flows into one layer's gates, or the gradient of that.
     workspace = steps * directions * (gates + hidden) * source.element_size()
     if batch_first:
         source = source.transpose(0, 1)
@@ -34,7 +35,7 @@ class _Recurrent(torch.autograd.Function):
         finals = [source.new_empty(state.shape) for state in others[:state_count]]
         context.save_for_backward(output, source.new_empty(reserve), source, *others)
         context.timeline, context.workspace = timeline, workspace
-        timeline.borrow(workspace)
+        timeline.borrow(workspace, kind=Kind.ACTIVATION)
         return output, *finals
 
     @staticmethod
@@ -42,5 +43,5 @@ class _Recurrent(torch.autograd.Function):
         gradient = gradient.contiguous()
         wanted = zip(context.saved_tensors[2:], context.needs_input_grad[2:], strict=True)
         gradients = [gradient.new_empty(t.shape) if needed else None for t, needed in wanted]
-        context.timeline.borrow(context.workspace)
+        context.timeline.borrow(context.workspace, kind=Kind.ACTIVATION)
         return None, None, *gradients

@@ -9,6 +9,8 @@ CONVOLUTIONS = (aten.convolution.default, aten.convolution_backward.default)
 MATRIX_PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
 # Kept for good by each thread that multiplies matrices: the caller's and autograd's.
 CUBLAS_WORKSPACE_BYTES = 8 * 2**20 + 128 * 2**10
+# Their one number lives on in the storage of all the terms that it was reduced from.
+ROOMY_LOSSES = (aten.mse_loss.default, aten.smooth_l1_loss.default)
 
 # How many leading arguments each of these makes contiguous before it starts.
 _NEEDS_CONTIGUOUS = {

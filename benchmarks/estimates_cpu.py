@@ -1,0 +1,64 @@
+"""Predicted peaks against real steps on the CPU, then cost: `python -m benchmarks.estimates_cpu`."""
+
+import subprocess
+import sys
+
+from jupyter_memmagic.estimation.pytorch.modules import trace
+from jupyter_memmagic.estimation.request import Request
+from tests.estimation import keras_cases, torch_cases
+from tests.support.sizes import MIB
+
+TIMED = """
+import resource, time, numpy as np, jupyter_memmagic as mm
+{}
+wall, cpu = time.perf_counter(), time.process_time()
+answer = mm.estimate(model, x, gpu="RTX 2070 SUPER", batch_size=2)
+answer._repr_html_()
+peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]
+print(f"{{time.perf_counter() - wall:.1f}} s, {{time.process_time() - cpu:.1f}} s of CPU,",
+      f"process peak {{int(peak) // 1024}} MiB, weights {{answer.weights_bytes // 2**20}} MiB")
+"""
+LARGE = {
+    "Keras U-Net, 256 x 256": (
+        "from tests.estimation.keras_cases import unet\n"
+        "model, x = unet(256, (64, 128, 256, 512, 1024)), np.zeros((1, 256, 256, 3))\n"
+        "model.compile('adam', 'binary_crossentropy')"
+    ),
+    "7 billion parameters": (
+        "import torch\nfrom torch import nn\nwith torch.device('meta'):\n"
+        "    blocks = [nn.TransformerEncoderLayer(4096, 32, 16384, batch_first=True)\n"
+        "              for _ in range(34)]\n"
+        "    model = nn.Sequential(nn.Embedding(32000, 4096), *blocks, nn.Linear(4096, 32000))\n"
+        "x = np.zeros((1, 2048), 'int64')"
+    ),
+}
+
+
+def pytorch():
+    print("PyTorch         real MiB  less scratch   generic kernels     CUDA's kernels")
+    for name, build in torch_cases.CASES.items():
+        model, x = build(4)
+        real, bare = torch_cases.real_peaks(model, x)
+        peaks = [trace(Request(model, x), len(x), fused=fused).peak() for fused in (False, True)]
+        errors = "".join(f"   {p / real - 1:+7.1%} {p / bare - 1:+7.1%} " for p in peaks)
+        print(f"{name:14}{real / MIB:10.1f}{bare / MIB:14.1f}{errors}", flush=True)
+
+
+def tensorflow():
+    print("\nKeras           real MiB  predicted  with the CPU's scratch")
+    for row in keras_cases.compare_on_the_cpu(2):
+        errors = "".join(f"{row[key] / row['measured'] - 1:+11.1%}" for key in ("predicted", "with_scratch"))
+        print(f"{row['name']:14}{row['measured'] / MIB:10.1f}{errors}", flush=True)
+
+
+def cost():
+    print()
+    for name, setup in LARGE.items():
+        command = [sys.executable, "-c", TIMED.format(setup)]
+        print(f"{name}: {subprocess.check_output(command, text=True).strip()}", flush=True)
+
+
+if __name__ == "__main__":
+    for part in (pytorch, tensorflow, cost):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
