@@ -80,11 +80,15 @@ def summarise(runs):
         chosen = [run for run in runs if run.row["family"].startswith(family)]
         ours = [abs(run.error()) for run in chosen]
         theirs = [abs(run.error(int(run.row["xmem_bytes"]))) for run in chosen]
-        cells = (f"{median(errors):.1%} ({mean(errors):.1%})".rjust(14) for errors in (ours, theirs))
+        cells = (
+            f"{median(errors):.1%} ({mean(errors):.1%})".rjust(14) for errors in (ours, theirs)
+        )
         print(f"{family or 'all':20}{len(chosen):6}{''.join(cells)}")
     print(f"leaving one model out: {median(held_out_errors(runs)):.1%}")
     headroom = [run.error(run.safe) for run in runs]
-    print(f"runs above the safe figure: {sum(h < 0 for h in headroom)}; least room {min(headroom):.1%}")
+    print(
+        f"runs above the safe figure: {sum(h < 0 for h in headroom)}; least room {min(headroom):.1%}"
+    )
     for family in sorted({run.row["family"] for run in runs}):
         margins = [run.safe / run.best - 1 for run in runs if run.row["family"] == family]
         print(f"safe over best, {family}: median {median(margins):.0%}, most {max(margins):.0%}")

@@ -45,9 +45,14 @@ def pytorch():
 
 
 def tensorflow():
-    print("\nKeras           real MiB  predicted  with the CPU's scratch")
+    print("\nKeras           real MiB  predicted  + scratch   in order")
     for row in keras_cases.compare_on_the_cpu(2):
-        errors = "".join(f"{row[key] / row['measured'] - 1:+11.1%}" for key in ("predicted", "with_scratch"))
+        pairs = (
+            ("predicted", "measured"),
+            ("with_scratch", "measured"),
+            ("with_scratch", "in_order"),
+        )
+        errors = "".join(f"{row[ours] / row[real] - 1:+11.1%}" for ours, real in pairs)
         print(f"{row['name']:14}{row['measured'] / MIB:10.1f}{errors}", flush=True)
 
 

@@ -73,6 +73,8 @@ def find_card(gpu: object) -> Card:
         return Card(format_size(gpu), int(gpu))
     if not isinstance(gpu, str):
         raise EstimateError('Name the GPU as in "RTX 3090", or give its size as in "8GB".')
+    if gpu.strip().lower().endswith("ti"):
+        return _named(gpu[:80])  # A 1080ti is no 1080 tebibytes.
     try:
         size = parse_size(gpu)
     except ValueError:

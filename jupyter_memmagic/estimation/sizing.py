@@ -9,14 +9,14 @@ from jupyter_memmagic.estimation.timeline import Kind, Timeline
 from jupyter_memmagic.records.units import GIB, MIB
 
 # The CUDA context with the driver's own reserve. TensorFlow holds back more for its libraries.
-_CONTEXT_BYTES = {"pytorch": 450 * MIB, "tensorflow": GIB}
+_CONTEXT_BYTES = {"pytorch": 450 * MIB, "tensorflow": 1280 * MIB}
 _LARGE_CARD_BYTES, _LARGE_CARD_CONTEXT_BYTES = 32 * GIB, 1280 * MIB
 # Kernels that load on first use.
 LOADED_CODE_BYTES = 8 * MIB
-# Identical runs have differed by 16%, and cuDNN's choice of algorithm has added a fifth.
+# Identical runs have differed by 16%. With convolutions, runs have passed the replay by 21%.
 _MARGIN, _MARGIN_UNCHECKED = 0.15, 0.25
 _WORKSPACE_MARGIN = 0.05
-_FIXED_MARGIN_BYTES = {"pytorch": 96 * MIB, "tensorflow": 256 * MIB}
+_FIXED_MARGIN_BYTES = {"pytorch": 96 * MIB, "tensorflow": 320 * MIB}
 _LARGEST_BATCH = 2**30
 
 
@@ -42,7 +42,9 @@ def safe_figure(timeline: Timeline, framework: str) -> int:
     margin = _MARGIN_UNCHECKED if timeline.traits or framework != "pytorch" else _MARGIN
     safe = _reserved(_without_workspace(timeline), framework) * (1 + margin)
     if "convolution" in timeline.traits:
-        safe = max(safe, _reserved(timeline, framework) * (1 + _WORKSPACE_MARGIN))
+        # TensorFlow has no cache for a workspace to fit into, so it gets the whole margin too.
+        margin = _WORKSPACE_MARGIN if framework == "pytorch" else margin
+        safe = max(safe, _reserved(timeline, framework) * (1 + margin))
     return int(safe) + LOADED_CODE_BYTES + _FIXED_MARGIN_BYTES[framework]
 
 

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 from unittest import mock
 
 NAMES = ("MLP", "U-Net", "transformer", "LSTM", "reused layer")
@@ -82,7 +83,9 @@ def real_scratch(device, operation):
     import tensorflow as tf
 
     arguments = {
-        slot.name: tf.zeros(tensor.shape) if tensor.dtype.is_floating else operation.outputs[0].shape
+        slot.name: tf.zeros(tensor.shape)
+        if tensor.dtype.is_floating
+        else operation.outputs[0].shape
         for slot, tensor in zip(operation.op_def.input_arg, operation.inputs, strict=True)
     }
     arguments |= {name: operation.get_attr(name) for name in ("strides", "padding")}
@@ -113,15 +116,31 @@ def compare(name, scale, device="CPU:0"):
     answer = mm.estimate(model, x, y, batch_size=batch)
     with mock.patch.object(graph_walk, "convolution_scratch", partial(real_scratch, device)):
         with_scratch = on_tensorflow.trace(prepare(Request(model, x, y)), batch).peak(set(Kind))
-    model.train_on_batch(x, y)
-    tf.config.experimental.reset_memory_stats(device)
-    model.train_on_batch(x, y)
+
+    def peak_of(step):
+        step(x, y)
+        tf.config.experimental.reset_memory_stats(device)
+        step(x, y)
+        return tf.config.experimental.get_memory_info(device)["peak"] - before
+
+    @tf.function(autograph=False)
+    def in_order(x, y):
+        """The CPU's executor puts off expensive operations, which keeps their inputs alive."""
+        logs = model.train_step((x, y))
+        operations = tf.compat.v1.get_default_graph().get_operations()
+        products = ("Conv2D", "MatMul", "Einsum")
+        chain = [operation for operation in operations if operation.type.startswith(products)]
+        for earlier, later in pairwise(chain):
+            later._add_control_input(earlier)
+        return logs
+
     return {
         "name": name,
         "predicted": answer.total_bytes - answer.context_bytes - answer.workspace_bytes,
         "with_scratch": with_scratch,
         "safe": answer.safe_bytes - answer.context_bytes,
-        "measured": tf.config.experimental.get_memory_info(device)["peak"] - before,
+        "measured": peak_of(model.train_on_batch),
+        "in_order": peak_of(in_order),
     }
 
 

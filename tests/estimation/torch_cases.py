@@ -23,7 +23,9 @@ class UNet(nn.Module):
 
     def forward(self, x):
         skip = self.down(x)
-        deep = nn.functional.interpolate(self.bottom(nn.functional.max_pool2d(skip, 2)), x.shape[2:])
+        deep = nn.functional.interpolate(
+            self.bottom(nn.functional.max_pool2d(skip, 2)), x.shape[2:]
+        )
         return self.head(self.up(torch.cat([deep, skip], 1)))
 
 
@@ -62,7 +64,7 @@ CASES = {
     "MLP": lambda scale: (mlp(128 * scale), torch.randn(512 * scale, 128 * scale)),
     "U-Net": lambda scale: (UNet(8 * scale), torch.randn(4 * scale, 3, 32 * scale, 32 * scale)),
     "transformer": lambda scale: (transformer(64 * scale), torch.randn(8 * scale, 64, 64 * scale)),
-    "LSTM": lambda scale: (Recurrent(32 * scale), torch.randn(32 * scale, 16 * scale, 32 * scale)),
+    "LSTM": lambda scale: (Recurrent(32 * scale), torch.randn(32 * scale, 32 * scale, 32 * scale)),
     "reused layer": lambda scale: (Reused(64 * scale), torch.randn(256 * scale, 64 * scale)),
 }
 
@@ -78,7 +80,7 @@ def real_peaks(model, x):
         torch.backends.mkldnn.flags(enabled=onednn, allow_tf32=None),
         profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler,
     ):
-        _train(copy.deepcopy(model), x)
+        train(copy.deepcopy(model), x)
     changes = []
 
     def visit(event, kernel):
@@ -102,11 +104,11 @@ def real_peaks(model, x):
     return max(accumulate(sizes)), max(accumulate(bare))
 
 
-def _train(model, x):
+def train(model, x, steps=2, device="cpu"):
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)
-    for _ in range(2):
+    for _ in range(steps):
         batch = None
-        batch = x.clone()
+        batch = x.to(device, copy=True)
         optimizer.zero_grad()
         output = model(batch)
         loss = nn.functional.mse_loss(output, torch.zeros_like(output))

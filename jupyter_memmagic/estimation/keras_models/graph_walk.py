@@ -119,10 +119,15 @@ class GraphWalk:
                         inputs = [t for t in inputs if not t.shape.is_fully_defined()]
                     needed[operation] = inputs
                     pending += [tensor.op for tensor in inputs]
+            # On a GPU the executor launches operations in the order that they become ready.
+            depths: dict[Any, int] = {}
+            for operation in filter(needed.__contains__, graph.get_operations()):
+                before = (depths.get(tensor.op, 0) for tensor in needed[operation])
+                depths[operation] = 1 + max(before, default=0)
             order = [
                 (operation, [tensor.name for tensor in needed[operation]])
-                for operation in graph.get_operations()
-                if operation in needed and operation.type != "Placeholder"
+                for operation in sorted(depths, key=depths.__getitem__)
+                if operation.type != "Placeholder"
             ]
             uses = Counter(name for _, names in order for name in names)
             self._plans[graph] = order, uses + Counter(tensor.name for tensor in graph.outputs)

@@ -40,6 +40,7 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
         if request.training and type(model).train_step is not keras.Model.train_step:
             stage.timeline.note("The standard step was followed, not the model's own train_step.")
             stage.timeline.traits.add("approximate")
+        stage.timeline.note("Keras's own steps have not been checked on a GPU.")
         # Told of the meta device, Keras would take short cuts that keep no gradients.
         stack.enter_context(keras.device("cpu"))
         return stage.perform(lambda: _run(request, batch, stage), request, batch)

@@ -98,7 +98,9 @@ class _Step:
     def run_eagerly(self, batch: int) -> None:
         """Eager operations do not tell when their results die, so all are taken to stay."""
 
-        def record(kind: str, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+        def record(
+            kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
+        ) -> None:
             if kind not in ("ReadVariableOp", "Identity", "Reshape") and not self._gradients:
                 for output in outputs:
                     self.timeline.allocate(bytes_of(output), Kind.ACTIVATION)

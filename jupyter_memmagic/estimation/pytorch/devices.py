@@ -25,7 +25,7 @@ class Redirection(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        args, kwargs = map_tensors(self._own, (args, kwargs or {}))
+        args, kwargs = map_tensors(self._own, args), map_tensors(self._own, kwargs) or {}
         if function == _IS_META and _called_by_keras():
             return False  # Keras would swap the tensor for a new one, and cut autograd's graph.
         if function is torch.Tensor.cuda:
@@ -37,7 +37,9 @@ class Redirection(TorchFunctionMode):
         elif function is torch.Tensor.__format__ and not args[0].dim():
             return format(args[0].item(), args[1])
         named = kwargs.get("device")
-        if named is not None and (str(named) != "cpu" or function is torch.Tensor.to or _called_by_keras()):
+        if named is not None and (
+            str(named) != "cpu" or function is torch.Tensor.to or _called_by_keras()
+        ):
             kwargs["device"] = self._device
         result = function(*args, **kwargs)
         if function in (torch.tensor, torch.as_tensor) and result.is_meta:

@@ -72,8 +72,10 @@ class _Steps:
             self._update(optimizer)
 
     def _update(self, optimizer: Any) -> None:
-        optimizer.step()
-        self._clear(optimizer, "after_step")
+        # It names no device and holds only twins, so it is spared the cost of redirection.
+        with torch._C.DisableTorchFunction():
+            optimizer.step()
+            self._clear(optimizer, "after_step")
 
     def _clear(self, optimizer: Any, moment: str) -> None:
         if self._request.zero_grad == moment:

@@ -82,6 +82,8 @@ class Recorder(TorchDispatchMode):
         if any(not t.is_meta and t.dim() for t in inputs):
             args, kwargs = map_tensors(self._upload, (args, kwargs))
             inputs = tensors_in([*args, *kwargs.values()])
+        if operator is aten.index.Tensor:
+            args = (args[0], [axis for index in args[1] for axis in self._as_positions(index)])
         try:
             result = shapes.run(operator, args, kwargs, inputs)
         except RuntimeError as error:
@@ -107,6 +109,12 @@ class Recorder(TorchDispatchMode):
             self.timeline.traits.add("approximate")
         zeros = map_tensors(lambda t: torch.zeros((), dtype=t.dtype).expand(t.shape), args)
         return operator(*zeros, **kwargs)
+
+    def _as_positions(self, index: Any) -> list[Any]:
+        """A mask that is known gives the shape of what it selects, whatever that holds."""
+        if index is None or index.dtype != torch.bool or not self.values.cover([index]):
+            return [index]
+        return [self._upload(axis) for axis in self.values.of(index).nonzero().unbind(1)]
 
     def _missing(self, reason: str) -> NeedsValues:
         self.missed_values = reason

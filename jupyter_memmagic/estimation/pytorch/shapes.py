@@ -29,7 +29,7 @@ def map_tensors(change: Any, value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return change(value)
     if type(value) in (list, tuple):
-        return type(value)(map_tensors(change, item) for item in value)
+        return type(value)([map_tensors(change, item) for item in value])
     if type(value) is dict:
         return {key: map_tensors(change, item) for key, item in value.items()}
     return value

@@ -1,0 +1,100 @@
+"""`%memfit` in a real kernel."""
+
+import base64
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.kernel import ROOT, Kernel
+from tests.support.sizes import MIB
+from tests.support.stand_in_gpus import Driver, card
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    driver = Driver(tmp_path_factory.mktemp("driver")).build().install()
+    with Kernel(env={**driver.env, "PYTHONPATH": str(ROOT)}) as kernel:
+        kernel.driver = driver
+        kernel.do("import sys\nmm.estimate")
+        kernel.at_first = kernel.get("[m for m in ('torch', 'keras', 'numpy') if m in sys.modules]")
+        kernel.do(
+            "import torch\nfrom torch import nn\n"
+            "model = nn.Sequential()\nmodel.add_module('<b>wide', nn.Linear(100, 5000))\n"
+            "x, y = torch.zeros(1000, 100), torch.zeros(1000, dtype=torch.int64)"
+        )
+        yield kernel
+
+
+def test_no_framework_is_imported_unasked(kernel):
+    assert kernel.at_first == []
+
+
+def test_the_answer_for_a_named_card(kernel):
+    result = kernel.do(
+        "%memfit model x[:500, :] y --loss nn.CrossEntropyLoss(label_smoothing=0.1) "
+        '--optimizer=SGD --batch 2**10 --gpu "RTX 2070 SUPER" -o answer  # Why not?'
+    )
+    largest = kernel.get("answer.max_batch('8GB')")
+    assert (
+        f"It fits on RTX 2070 SUPER (8 GiB). The largest safe batch is {largest:,}" in result.report
+    )
+    assert kernel.get("[answer.batch_size, answer.optimizer_bytes, answer.dataset_bytes]") == [
+        *(1024, 0, 500 * 400 + 8000)
+    ]
+    assert not kernel.get("'tensorflow' in sys.modules or 'matplotlib' in sys.modules")
+
+
+def test_the_users_words_stay_text(kernel):
+    (report,) = kernel.do('%memfit model x --gpu "<i>new 2GB"').reports
+    assert "&lt;b&gt;wide" in report["text/html"]
+    assert not re.search("<[bi]>|<svg|<style", report["text/html"])
+    svg = base64.b64decode(re.search(r'base64,([^"]+)', report["text/html"])[1])
+    assert "<i>new 2GB" in ElementTree.fromstring(svg).itertext()
+
+
+def test_common_sizes_without_a_card_and_else_the_cards_present(kernel):
+    report = kernel.do("%memfit model x --inference").report
+    assert "Inference at batch size 32" in report
+    assert re.search(r"\n24 GiB +[\d,]+\n", report)
+    kernel.driver.install(card(0, total=6144))
+    kernel.do("%memfit model x -o answer")
+    assert kernel.get("[fit.total_bytes for fit in answer.fits]") == [6144 * MIB]
+    assert not kernel.get("'pynvml' in sys.modules")
+
+
+def test_long_work_shows_progress(kernel):
+    kernel.do(
+        "import time\nnaps = [1.1]\nnap = lambda *_: time.sleep(naps.pop()) if naps else None"
+    )
+    kernel.do("slow = nn.Linear(100, 1)\nslow.register_forward_hook(nap)")
+    assert "memfit: following a step" in kernel.do("%memfit slow x --gpu RTX 3090").stream()
+
+
+def test_seven_billion_parameters_take_no_memory(kernel):
+    trace = kernel.trace(
+        "with torch.device('meta'):\n"
+        "    large = nn.Sequential(*[nn.Linear(16384, 16384) for _ in range(26)])\n"
+        "answer = mm.estimate(large, torch.zeros(1, 16384), gpu='H100')"
+    )
+    assert kernel.get("answer.weights_bytes") > 4 * 6.9e9
+    assert trace["host"]["rise_bytes"] < 300 * MIB
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("", "needs a model and an example"),
+        ("modl x", "name 'modl' is not defined"),
+        ("x model", "The model is a Tensor"),
+        ("model x --bach 3", "no option '--bach'"),
+        ("model x --gpu", "--gpu needs a value"),
+        ("model x --gpu V100", "16 GB or 32 GB"),
+        ("model x y y", "did not expect"),
+        ("model x -o 3", "variable name"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_traceback(kernel, line, words):
+    result = kernel.run(f"%memfit {line}")
+    assert (result.ok, result.traceback) == (False, "")
+    assert words in result.stream("stderr")
