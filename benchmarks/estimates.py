@@ -86,9 +86,7 @@ def summarise(runs):
         print(f"{family or 'all':20}{len(chosen):6}{''.join(cells)}")
     print(f"leaving one model out: {median(held_out_errors(runs)):.1%}")
     headroom = [run.error(run.safe) for run in runs]
-    print(
-        f"runs above the safe figure: {sum(h < 0 for h in headroom)}; least room {min(headroom):.1%}"
-    )
+    print(f"runs above safe: {sum(h < 0 for h in headroom)}; least room {min(headroom):.1%}")
     for family in sorted({run.row["family"] for run in runs}):
         margins = [run.safe / run.best - 1 for run in runs if run.row["family"] == family]
         print(f"safe over best, {family}: median {median(margins):.0%}, most {max(margins):.0%}")

@@ -1,4 +1,4 @@
-"""Predicted peaks against real steps on the CPU, then cost: `python -m benchmarks.estimates_cpu`."""
+"""Predicted peaks against real CPU steps, then cost: `python -m benchmarks.estimates_cpu`."""
 
 import subprocess
 import sys

@@ -56,6 +56,7 @@ def build(row):
             "target": torch.zeros(1, dtype=torch.int64),
             "loss": torch.nn.CrossEntropyLoss(),
         }
+    _torchvision()  # transformers imports it.
     import transformers
 
     if row["model"] in _TRANSFORMERS:

@@ -10,8 +10,8 @@ from jupyter_memmagic.views.page import Block, Prose, Row, Table, Text, shorten
 
 # What benchmarks/estimates.py and benchmarks/estimates_cpu.py measure.
 _ACCURACY = {
-    "pytorch": "On 37 real float32 PyTorch training runs, the best guess was 1% off at the median and "
-    "17% at worst, and none passed the safe figure. The context is a typical value.",
+    "pytorch": "On 37 real float32 PyTorch training runs, the best guess was 1% off at the "
+    "median and 17% at worst, and none passed the safe figure. The context is a typical value.",
     "tensorflow": "Keras estimates have been checked against TensorFlow's CPU allocator only, "
     "not yet on a GPU. The context is a typical value.",
 }

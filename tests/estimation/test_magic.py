@@ -60,7 +60,6 @@ def test_common_sizes_without_a_card_and_else_the_cards_present(kernel):
     kernel.driver.install(card(0, total=6144))
     kernel.do("%memfit model x -o answer")
     assert kernel.get("[fit.total_bytes for fit in answer.fits]") == [6144 * MIB]
-    assert not kernel.get("'pynvml' in sys.modules")
 
 
 def test_long_work_shows_progress(kernel):

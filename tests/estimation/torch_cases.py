@@ -1,6 +1,7 @@
 """Five kinds of PyTorch model at any scale, and the true peak of their steps on the CPU."""
 
 import copy
+import gc
 from itertools import accumulate
 
 import torch
@@ -74,6 +75,7 @@ def real_peaks(model, x):
 
     Scratch space is whatever is both allocated and freed within one convolution or attention call.
     """
+    gc.collect()  # Garbage from an earlier profile would be counted as freed in this one.
     # oneDNN's LSTM keeps a padded workspace of its own for the backward pass.
     onednn = not any(isinstance(module, nn.LSTM) for module in model.modules())
     with (

@@ -107,7 +107,7 @@ class GraphWalk:
         return [values.get(tensor.name) for tensor in graph.outputs]
 
     def _plan(self, graph: Any) -> tuple[list[tuple[Any, list[str]]], Counter[str]]:
-        """The operations that the outputs depend on, in order, and how often each result is used."""
+        """The operations that the outputs need, in order, and how often each result is used."""
         if graph not in self._plans:
             needed: dict[Any, list[Any]] = {}
             pending = [tensor.op for tensor in graph.outputs]

@@ -157,5 +157,5 @@ def made_up_target(request: Request, output: Any, timeline: Timeline) -> Any:
         return like(output, keras.tree.flatten(losses)[0])
     if isinstance(losses, dict):
         losses = [losses.get(name) for name in request.model.output_names]
-    each = losses if isinstance(losses, list | tuple) else [losses] * len(output)
-    return type(output)(map(like, output, each))
+    in_order = losses if isinstance(losses, list | tuple) else [losses] * len(output)
+    return type(output)(map(like, output, in_order))

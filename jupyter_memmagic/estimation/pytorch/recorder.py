@@ -145,9 +145,8 @@ class Recorder(TorchDispatchMode):
         elif operator in scratch.MATRIX_PRODUCTS and in_backward not in self._threads_with_cublas:
             self._threads_with_cublas.add(in_backward)
             timeline.allocate(scratch.CUBLAS_WORKSPACE_BYTES, Kind.LIBRARY)
-        elif operator is aten.add.Tensor and in_backward and not torch.is_grad_enabled():
-            if all(t.layout == torch.strided for t in inputs) and not args[0]._is_view():
-                self._last_sum = storage_id(args[0]), storage_id(result)
+        elif operator is aten.add.Tensor and in_backward and _could_add_in_place(inputs):
+            self._last_sum = storage_id(args[0]), storage_id(result)
         for block in copies:
             timeline.free(block)
 
@@ -177,3 +176,8 @@ class Recorder(TorchDispatchMode):
                 block, self._blocks[total] = self._blocks[total], block
                 sizes[block] = 0
         self.timeline.free(block)
+
+
+def _could_add_in_place(terms: list[Any]) -> bool:
+    dense = all(term.layout == torch.strided for term in terms)
+    return dense and not torch.is_grad_enabled() and not terms[0]._is_view()
