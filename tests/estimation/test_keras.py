@@ -66,6 +66,22 @@ def test_an_unbuilt_model_stays_unbuilt(kernel):
     assert kernel.get("[estimate(unbuilt, x).weights_bytes, unbuilt.built]") == [80, False]
 
 
+def test_a_models_own_train_step(kernel):
+    if kernel.get("keras.backend.backend()") != "tensorflow":
+        pytest.skip("only TensorFlow's graph shows a model's own step")
+    kernel.do(
+        "import tensorflow as tf\n"
+        "class Pair(keras.Model):\n"
+        "    def train_step(self, x):\n"
+        "        with tf.GradientTape() as tape:\n"
+        "            loss = tf.reduce_sum(self.part(x))\n"
+        "        weights = self.part.layers[0].weights\n"
+        "        self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))\n"
+        "pair = Pair()\npair.part = network()\npair.compile('adam')"
+    )
+    assert kernel.get("[estimate(pair, x).gradients_bytes, pair.built]") == [28 * 16 * 4, False]
+
+
 def test_a_layer_that_needs_values(kernel):
     kernel.do(
         "class Gate(layers.Layer):\n"

@@ -143,12 +143,13 @@ def test_remedies_agree_with_asking_directly():
 
 
 def test_gradients_cleared_late_are_held_through_the_forward_pass():
+    # A large temporary puts the peak in the forward pass.
+    model = Custom(lambda layers, x: layers(x + x.repeat(9, 1).sum()))
     early, late = (
-        trace(Request(stack(), X, optimizer="SGD", zero_grad=when), BATCH)
+        trace(Request(model, X, optimizer="SGD", zero_grad=when), BATCH).peak()
         for when in ("before_forward", "before_backward")
     )
-    assert early.events != late.events
-    assert late.peak() >= early.peak()
+    assert late - early == 4 * sum(p.numel() for p in model.parameters())
 
 
 def test_dropout_keeps_a_byte_mask_and_attention_no_matrix():
@@ -184,6 +185,19 @@ def test_a_step_function_written_for_a_gpu():
     assert own.activations_bytes == pytest.approx(standard.activations_bytes, rel=0.15)
     assert (own.gradients_bytes, own.optimizer_bytes) == (own.weights_bytes, 2 * own.weights_bytes)
     assert log
+
+
+def test_a_step_function_may_not_update_the_real_optimizer():
+    model = stack(1)
+    real = torch.optim.Adam(model.parameters())
+
+    def step(_model, x, _target, _optimizer):
+        model(x).sum().backward()
+        real.step()
+
+    with pytest.raises(ValueError, match="your real optimizer"):
+        estimate(model, step=step)
+    assert (real.state, model[0].weight.grad) == ({}, None)
 
 
 def test_a_model_that_needs_values_falls_back_to_real_batches():

@@ -42,7 +42,8 @@ def prepare(request: Request) -> Request:
             loss=getattr(model, "loss", None) if request.loss is None else request.loss,
             optimizer=request.optimizer or model.optimizer,
         )
-    if not model.built:
+    # A model that only has a train_step, as a GAN does, is never built, though its parts are.
+    if not model.built and not (model.weights and all(layer.built for layer in model.layers)):
         request = replace(request, model=_built_copy(request))
     if request.training and not request.model.trainable_weights:
         raise EstimateError("The model has no trainable weights. Unfreeze some of its layers.")
@@ -103,6 +104,7 @@ def lent(
         def swap(owner: Any, name: str, value: Any) -> None:
             stack.enter_context(replaced(owner, name, value))
 
+        swap(model, "built", True)
         for layer in layers:
             swap(layer, "call", _announcing(layer, enter_layer))
             swap(layer, "_losses", [])

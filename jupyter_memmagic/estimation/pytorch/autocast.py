@@ -16,7 +16,8 @@ from jupyter_memmagic.estimation.pytorch.shapes import map_tensors, tensors_in
 from jupyter_memmagic.estimation.timeline import Timeline
 
 _KEY_NAME = "AutocastIPU"
-# The operators that torch.amp lists for CUDA, less those that models rarely use.
+# The operators that torch.amp lists for CUDA, less those that models rarely use. The few that it
+# widens to their widest argument are taken as float32.
 _HALF = """conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution
     linear matmul mm bmm addmm baddbmm addbmm mv addmv einsum prelu scaled_dot_product_attention
     lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"""
@@ -24,6 +25,7 @@ _FULL = """softmax log_softmax layer_norm group_norm softplus exp expm1 log log1
     reciprocal rsqrt sum prod cumsum cumprod logsumexp cdist cosine_similarity nll_loss nll_loss2d
     cross_entropy_loss mse_loss l1_loss smooth_l1_loss huber_loss kl_div
     binary_cross_entropy_with_logits upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    dot bilinear grid_sampler
     upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d"""
 _OVERLOADS = ("default", "int", "input", "padding", "dim_IntList", "Tensor_Scalar")
 

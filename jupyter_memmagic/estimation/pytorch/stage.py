@@ -59,10 +59,20 @@ class Stage:
             optimizers = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
             supported = "_get_fused_kernels_supported_devices"
             stack.enter_context(replaced(optimizers, supported, lambda: [self.device]))
+            stack.enter_context(optimizers.register_optimizer_step_pre_hook(self._refuse_original))
             stack.enter_context(replaced(torch.cuda, "synchronize", lambda device=None: None))
             stack.enter_context(Redirection(self.recorder, self.twins))
             stack.enter_context(self.recorder)
             yield
+
+    def _refuse_original(self, optimizer: Any, *_: Any) -> None:
+        """The user's own optimizer would count the step and make its state."""
+        weights = (weight for group in optimizer.param_groups for weight in group["params"])
+        if any(id(weight) in self.twins.pairs for weight in weights):
+            raise EstimateError(
+                "The step function updates your real optimizer. Use the model and the optimizer "
+                "that it is called with."
+            )
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:
