@@ -1,6 +1,7 @@
 """Changes that last only while a step is traced."""
 
 import contextlib
+import gc
 import random
 import sys
 import warnings
@@ -30,6 +31,10 @@ def undisturbed() -> Iterator[None]:
     """Puts the host's random generators back, and hides warnings about steps that are not real."""
     with contextlib.ExitStack() as undo, warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # A collection would free tensors at a different moment in each trace, and takes long.
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())

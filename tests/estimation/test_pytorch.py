@@ -82,6 +82,7 @@ def test_the_users_objects_and_random_state_are_untouched_and_not_kept():
     assert (model.training, optimizer.state, model[0]._forward_hooks) == (False, {}, {})
     assert torch.equal(torch.get_rng_state(), seeds[0])
     assert (random.getstate(), torch.autocast.__init__) == (seeds[1], autocast_init)
+    assert gc.isenabled()
     watch = weakref.ref(model[0].weight)
     del model, optimizer
     gc.collect()
