@@ -13,7 +13,8 @@ _ACCURACY = {
     "pytorch": "On 37 real float32 PyTorch training runs, the best guess was 1% off at the "
     "median and 17% at worst, and none passed the safe figure. The context is a typical value.",
     "tensorflow": "Keras estimates have been checked against TensorFlow's CPU allocator only, "
-    "not yet on a GPU. The context is a typical value.",
+    "not yet on a GPU: within 9%, once the CPU's own scratch space and order of work are allowed "
+    "for. The context is a typical value.",
 }
 
 
