@@ -60,6 +60,7 @@ bench: installed browser
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.sidebar
 	$(BIN)/python -m benchmarks.kills
+	$(BIN)/python -m benchmarks.estimates_cpu
 
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)

@@ -4,8 +4,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jupyter_memmagic.estimation.api import estimate
     from jupyter_memmagic.notebook.api import crashes, explain, history, holders, last, mark, trace
     from jupyter_memmagic.notebook.widget import MemoryWidget
+    from jupyter_memmagic.records.estimate import Estimate
     from jupyter_memmagic.records.failure import Crash, Explanation
     from jupyter_memmagic.records.holder import Finding, Holder
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Crash",
+    "Estimate",
     "Explanation",
     "Finding",
     "Gpu",
@@ -23,6 +26,7 @@ __all__ = [
     "Trace",
     "Usage",
     "crashes",
+    "estimate",
     "explain",
     "history",
     "holders",
@@ -33,6 +37,8 @@ __all__ = [
 
 # Names load on first use, so that the recorder process pays for none of them.
 _HOMES = {
+    "Estimate": "records.estimate",
+    "estimate": "estimation.api",
     "Crash": "records.failure",
     "Explanation": "records.failure",
     "crashes": "notebook.api",

@@ -9,11 +9,12 @@ from jupyter_memmagic.diagnosis.death import headline
 from jupyter_memmagic.live.crashes import of_this_notebook, take_unannounced
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.failure_magics import FailureMagics
+from jupyter_memmagic.notebook.fit_magic import FitMagics
 from jupyter_memmagic.notebook.heap_magics import HeapMagics
 from jupyter_memmagic.notebook.magics import MemMagic
 from jupyter_memmagic.tracing import current
 
-_MAGICS = (MemMagic, HeapMagics, FailureMagics)
+_MAGICS = (MemMagic, HeapMagics, FailureMagics, FitMagics)
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -21,7 +22,7 @@ def load_ipython_extension(shell: Any) -> None:
         tracer = current.start(_kernel_id(shell))
         main = MemMagic(shell, tracer)
         others = HeapMagics(shell, tracer), FailureMagics(shell, tracer, main.hooks.reporter.alarms)
-        shell.register_magics(main, *others)
+        shell.register_magics(main, *others, FitMagics(shell))
         with output.contained():
             main.hooks.join_running_cell()
             if crash := take_unannounced(of_this_notebook):

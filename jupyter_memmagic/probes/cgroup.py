@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from jupyter_memmagic.records.trace import Limit
 
 # Version 1 spells "no limit" as a number near 2**63.
 _UNLIMITED_FROM = 2**62
+# Limits seldom change, unlike their use.
+_LIMITS_MAX_AGE_S = 2.0
 
 
 class _Version(NamedTuple):
@@ -32,19 +35,27 @@ class ControlGroups:
     def __init__(self, proc: str = "/proc") -> None:
         self._version, self._directories, path = _locate(proc)
         self._name = _describe(path)
+        self._found: list[tuple[str, int]] = []
+        self._found_at = float("-inf")
 
     def limits(self) -> Iterator[Limit]:
+        if time.monotonic() - self._found_at > _LIMITS_MAX_AGE_S:
+            self._found, self._found_at = list(self._find_limits()), time.monotonic()
+        for directory, size in self._found:
+            yield from self._limit(directory, size)
+
+    def _find_limits(self) -> Iterator[tuple[str, int]]:
         for directory in self._directories:
             size = read_number(f"{directory}/{self._version.limit_file}")
             if size is not None and size < _UNLIMITED_FROM:
-                yield from self._limit(directory, size)
+                yield directory, size
         if self._version is _V1 and self._directories:
             # Inside a container the ancestors are hidden, but their lowest limit is not.
             top = self._directories[-1]
             if not os.path.exists(f"{top}/release_agent"):  # Only the true root has that file.
                 size = _stat(top, b"hierarchical_memory_limit")
                 if size is not None and size < _UNLIMITED_FROM:
-                    yield from self._limit(top, size)
+                    yield top, size
 
     def events(self) -> bytes:
         """The file with our own group's `oom_kill` count."""

@@ -4,7 +4,7 @@ from jupyter_memmagic.records.estimate import Estimate
 from jupyter_memmagic.records.units import format_size
 from jupyter_memmagic.views.page import Picture, shorten
 from jupyter_memmagic.views.series import BLUE, GREY, ORANGE
-from jupyter_memmagic.views.svg import _text as label
+from jupyter_memmagic.views.svg import text_at as label
 
 _WIDTH, _HEIGHT = 620, 180
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 548, 16, 158

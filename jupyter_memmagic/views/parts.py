@@ -12,6 +12,7 @@ from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import holders, wording
 from jupyter_memmagic.views.crash import crash_page
 from jupyter_memmagic.views.details import limit_sentence, usage_table
+from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Note, Prose, Table
 from jupyter_memmagic.views.report import allocator_row, gpu_rows, report
@@ -31,6 +32,7 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Allocator: lambda allocator: [Table([allocator_row(allocator)])],
     Limit: lambda limit: [Prose(limit_sentence(limit))],
     Curve: _curve,
+    **ESTIMATE_PAGES,
     Crash: crash_page,
     Explanation: lambda one: [Note("out-of-memory", one.summary, one.advice)],
     Holder: lambda holder: [holders.holder_table([holder])],

@@ -34,7 +34,7 @@ def sparkline(trace: Trace, with_committed: bool = False) -> Picture | None:
         shapes.append(f'<path d="{ticks}" stroke="{GREY}"/>')
         if not trace.stages:
             shapes.append(
-                _text((_LEFT + _RIGHT) / 2, bottom + 13, "ticks mark iterations", "middle")
+                text_at((_LEFT + _RIGHT) / 2, bottom + 13, "ticks mark iterations", "middle")
             )
     height = bottom + _AXIS_ROOM
     svg = (
@@ -79,20 +79,20 @@ def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iter
         f'<path d="M{_LEFT} {base + 0.5}H{_RIGHT}" stroke="{GREY}" opacity=".5"/>'
     )
     if format_size(low) != format_size(high):
-        yield _text(_LEFT - 6, y(low) + 3, format_size(low), "end")
-    yield _text(_LEFT - 6, y(high) + 4, format_size(high), "end")
+        yield text_at(_LEFT - 6, y(low) + 3, format_size(low), "end")
+    yield text_at(_LEFT - 6, y(high) + 4, format_size(high), "end")
     label, peak_x = f"{series.name} peak", _x(peak_s, elapsed_s)
     half = len(label) * _CHARACTER_WIDTH / 2
     yield f'<circle cx="{peak_x:.0f}" cy="{y(high):.0f}" r="3" fill="{series.colour}"/>'
     label_x = min(max(peak_x, _LEFT + half), _WIDTH - half - 4)
-    yield _text(label_x, y(high) - 7, label, "middle", series.colour)
+    yield text_at(label_x, y(high) - 7, label, "middle", series.colour)
 
 
 def _time_axis(stages: list[Stage], elapsed_s: float, bottom: int) -> Iterator[str]:
     total = format_duration(elapsed_s)
-    yield _text(_LEFT, bottom + 13, "0", "start")
+    yield text_at(_LEFT, bottom + 13, "0", "start")
     free_from, free_until = _LEFT + 12.0, _RIGHT - (len(total) + 1) * _CHARACTER_WIDTH
-    yield _text(_RIGHT, bottom + 13, total, "end")
+    yield text_at(_RIGHT, bottom + 13, total, "end")
     for stage in stages[:: len(stages) // _MAX_STAGES + 1]:
         x, name = _x(stage.at_s, elapsed_s), shorten(stage.name, 20)
         yield (
@@ -102,7 +102,7 @@ def _time_axis(stages: list[Stage], elapsed_s: float, bottom: int) -> Iterator[s
         width = len(name) * _CHARACTER_WIDTH
         left = min(max(x - width / 2, free_from), free_until - width)
         if left >= free_from and left - 50 <= x - width / 2 <= left + 50:
-            yield _text(left + width / 2, bottom + 13, name, "middle")
+            yield text_at(left + width / 2, bottom + 13, name, "middle")
             free_from = left + width + 6
 
 
@@ -110,7 +110,7 @@ def _x(time_s: float, elapsed_s: float) -> float:
     return _LEFT + time_s / elapsed_s * (_RIGHT - _LEFT)
 
 
-def _text(x: float, y: float, content: str, anchor: str, colour: str | None = None) -> str:
+def text_at(x: float, y: float, content: str, anchor: str, colour: str | None = None) -> str:
     fill = f' fill="{colour}"' if colour else ""
     place = f'x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
     return f"<text {place}{fill}>{escape(printable(content))}</text>"
