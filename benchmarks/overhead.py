@@ -18,12 +18,12 @@ model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn
 optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
 """
 WORKLOADS = {
-    "tightest loop": "for i in range(10_000_000):\n    pass",
-    "tightest while loop": "i = 0\nwhile i < 6_000_000:\n    i += 1",
-    "object churn": "for i in range(10):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
-    "pandas": "for i in range(10):\n    table.sort_values('key').groupby('key').mean()",
+    "tightest loop": "for i in range(30_000_000):\n    pass",
+    "tightest while loop": "i = 0\nwhile i < 15_000_000:\n    i += 1",
+    "object churn": "for i in range(30):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
+    "pandas": "for i in range(15):\n    table.sort_values('key').groupby('key').mean()",
     "PyTorch training": (
-        "for i in range(200):\n    optimizer.zero_grad()\n"
+        "for i in range(600):\n    optimizer.zero_grad()\n"
         "    model(batch).sum().backward()\n    optimizer.step()"
     ),
 }

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from jupyter_memmagic.diagnosis.findings import STANDING_CODES, diagnose
 from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.holder import HOST
 from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import movement
 
 _MAX_CELLS = 500
 
@@ -15,10 +18,14 @@ class Diagnostician:
 
     def __init__(self) -> None:
         self._runs: dict[object, list[tuple[int, int]]] = {}
+        self._judged: Census | None = None
         self._standing: set[tuple[str, str | None]] = set()
 
     def judge(self, case: Case) -> Trace:
-        findings = diagnose(replace(case, runs=self._add_run(case)))
+        runs, judged, self._judged = self._add_run(case), self._judged, case.after
+        if judged is case.after and _is_uneventful(case):
+            return case.trace
+        findings = diagnose(replace(case, runs=runs))
         said, self._standing = (
             self._standing,
             {(f.code, f.holder) for f in findings if f.code in STANDING_CODES},
@@ -38,3 +45,8 @@ class Diagnostician:
         if len(self._runs) > _MAX_CELLS:
             del self._runs[next(iter(self._runs))]
         return runs
+
+
+def _is_uneventful(case: Case) -> bool:
+    trace = case.trace
+    return not trace.gpus and max(movement(trace.host), movement(trace.children)) < MIB

@@ -79,7 +79,9 @@ class Examination:
         after = inventory.census(
             sizes, max(budget_s, min(1.0, trace.elapsed_s / 200)), afresh=moved
         )
-        variables = changed_holders(self._before, after, inventory.cells)[:_MAX_VARIABLES]
+        variables = []
+        if after is not self._before:
+            variables = changed_holders(self._before, after, inventory.cells)[:_MAX_VARIABLES]
         longest = max(
             case.loops,
             key=lambda loop: loop.samples[-1].time_s - loop.samples[0].time_s,

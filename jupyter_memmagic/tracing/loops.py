@@ -30,6 +30,8 @@ class LoopWatch:
         self.line = line
         self.samples: list[LoopSample] = []
         self.handed_over = False
+        # What a `for` loop has left, for the moment between its two copies.
+        self.remainder: list[Iterator[Any]] = []
         self._read = read
         self._stride = 1
         self._done = self._due = 0
@@ -42,7 +44,7 @@ class LoopWatch:
             self._done += stride - operator.length_hint(unused)
             if operator.length_hint(unused):
                 return
-        yield items
+        self.remainder.append(items)
 
     def another_turn(self) -> bool:
         if self._done == self._due:
@@ -76,13 +78,21 @@ def follow(key: int, items: Iterator[Any]) -> Iterator[Any]:
     # islice and chain call `__iter__` again, which a class written in Python could notice.
     if type(inspect.getattr_static(type(items), "__iter__", None)) is not WrapperDescriptorType:
         items = map(next, itertools.repeat(items))
-    watch = watches.get(key)
-    return itertools.chain.from_iterable(watch.pieces(items)) if watch else items
+    return itertools.chain.from_iterable(_watch(key).pieces(items))
 
 
 def another_turn(key: int) -> bool:
-    return key in watches and watches[key].another_turn()
+    return _watch(key).another_turn()
 
 
 def handed_over(key: int) -> bool:
-    return key not in watches or watches[key].handed_over
+    return _watch(key).handed_over
+
+
+def remainder(key: int) -> Iterator[Any]:
+    return _watch(key).remainder.pop()
+
+
+def _watch(key: int) -> LoopWatch:
+    """A loop whose trace has gone hands over at once."""
+    return watches.get(key) or watches.setdefault(key, LoopWatch(0, lambda: None))

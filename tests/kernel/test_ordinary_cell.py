@@ -48,6 +48,7 @@ CELLS = {
     "no stray children": "import os\ntry:\n    os.wait()\nexcept OSError:\n    print('none')",
     "for with else": "for i in range(40):\n    if i == 50:\n        break\nelse:\n    print(i)",
     "long for": "total = 0\nfor i in range(100_000):\n    total += i\ntotal",
+    "long for with else": "for i in range(99_999):\n    pass\nelse:\n    print(i)\nfor i in range(99_999):\n    if i == 9_999: break\nelse:\n    i = 0\ni",
     "for with break": (
         "def count():\n    try:\n        yield from range(99)\n    finally:\n        print('shut')\n"
         "for i in count():\n    if i == 30:\n        break\nprint('after')"
