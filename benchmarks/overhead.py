@@ -18,12 +18,12 @@ model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn
 optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
 """
 WORKLOADS = {
-    "tightest loop": "for i in range(30_000_000):\n    pass",
-    "tightest while loop": "i = 0\nwhile i < 15_000_000:\n    i += 1",
-    "object churn": "for i in range(30):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
-    "pandas": "for i in range(15):\n    table.sort_values('key').groupby('key').mean()",
+    "tightest loop": "for i in range(4_000_000):\n    pass",
+    "tightest while loop": "i = 0\nwhile i < 2_000_000:\n    i += 1",
+    "object churn": "for i in range(5):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
+    "pandas": "for i in range(3):\n    table.sort_values('key').groupby('key').mean()",
     "PyTorch training": (
-        "for i in range(600):\n    optimizer.zero_grad()\n"
+        "for i in range(80):\n    optimizer.zero_grad()\n"
         "    model(batch).sum().backward()\n    optimizer.step()"
     ),
 }
@@ -79,24 +79,20 @@ def empty_cell(rounds):
 
 
 def slowdown(rounds):
-    """One kernel runs both, since two processes differ by more than tracing costs."""
-    with timing_kernel(SETUP) as kernel:
+    """Many short runs, timed inside the cell: a shared machine's speed drifts within seconds."""
 
-        def unloaded(code):
-            kernel.do("%unload_ext jupyter_memmagic")
-            seconds = timed(kernel, code)
-            kernel.do(LOAD)
-            kernel.trace("pass")
-            return seconds
+    def work(kernel, code, magic=""):
+        kernel.do(f"{magic}began = time.perf_counter()\n{code}\ntook = time.perf_counter() - began")
+        return kernel.get("took")
 
+    with timing_kernel(SETUP, load=False) as plain, timing_kernel(SETUP) as ours:
         for name, code in WORKLOADS.items():
-            kernel.do(code)
             times = interleave(
-                rounds,
+                rounds * 2,
                 {
-                    "plain": lambda code=code: unloaded(code),
-                    "control": lambda code=code: unloaded(code),
-                    "traced": lambda code=code: timed(kernel, "%%memtrace\n" + code),
+                    "plain": lambda code=code: work(plain, code),
+                    "control": lambda code=code: work(plain, code),
+                    "traced": lambda code=code: work(ours, code, "%%memtrace\n"),
                 },
             )
             traced, control = (
@@ -104,9 +100,7 @@ def slowdown(rounds):
                 for key in ("traced", "control")
             )
             seconds = statistics.median(times["plain"])
-            print(
-                f"{name} ({seconds:.2f} s): traced {traced:.3f}, plain against plain {control:.3f}"
-            )
+            print(f"{name} ({seconds:.2f} s): traced {traced:.3f}, the control {control:.3f}")
 
 
 def large_heaps(rounds):
