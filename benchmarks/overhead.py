@@ -1,6 +1,7 @@
 """What tracing costs, as ratios within one run: `python -m benchmarks.overhead`."""
 
 import argparse
+import itertools
 import random
 import statistics
 import time
@@ -18,12 +19,12 @@ model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn
 optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
 """
 WORKLOADS = {
-    "tightest loop": "for i in range(4_000_000):\n    pass",
-    "tightest while loop": "i = 0\nwhile i < 2_000_000:\n    i += 1",
-    "object churn": "for i in range(5):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
-    "pandas": "for i in range(3):\n    table.sort_values('key').groupby('key').mean()",
+    "tightest loop": "for i in range(20_000_000):\n    pass",
+    "tightest while loop": "i = 0\nwhile i < 10_000_000:\n    i += 1",
+    "object churn": "for i in range(18):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
+    "pandas": "for i in range(9):\n    table.sort_values('key').groupby('key').mean()",
     "PyTorch training": (
-        "for i in range(80):\n    optimizer.zero_grad()\n"
+        "for i in range(320):\n    optimizer.zero_grad()\n"
         "    model(batch).sum().backward()\n    optimizer.step()"
     ),
 }
@@ -79,28 +80,33 @@ def empty_cell(rounds):
 
 
 def slowdown(rounds):
-    """Many short runs, timed inside the cell: a shared machine's speed drifts within seconds."""
+    """One kernel runs both, since two processes differ by more than tracing costs.
 
-    def work(kernel, code, magic=""):
-        kernel.do(f"{magic}began = time.perf_counter()\n{code}\ntook = time.perf_counter() - began")
-        return kernel.get("took")
+    The work is timed inside the cell, between two plain runs, against the machine's drift.
+    """
+    with timing_kernel(SETUP, load=False) as kernel:
 
-    with timing_kernel(SETUP, load=False) as plain, timing_kernel(SETUP) as ours:
+        def work(code, magic=""):
+            kernel.do(
+                f"{magic}began = time.perf_counter()\n{code}\ntook = time.perf_counter() - began"
+            )
+            return kernel.get("took")
+
         for name, code in WORKLOADS.items():
-            times = interleave(
-                rounds * 2,
-                {
-                    "plain": lambda code=code: work(plain, code),
-                    "control": lambda code=code: work(plain, code),
-                    "traced": lambda code=code: work(ours, code, "%%memtrace\n"),
-                },
+            plain, traced = [work(code), work(code)][1:], []
+            for _ in range(rounds):
+                kernel.do(LOAD)
+                kernel.trace("pass")
+                traced.append(work(code, "%%memtrace\n"))
+                kernel.do("%unload_ext jupyter_memmagic")
+                plain.append(work(code))
+            neighbours = list(itertools.pairwise(plain))
+            ratios = [t / statistics.mean(pair) for t, pair in zip(traced, neighbours, strict=True)]
+            noise = statistics.median(abs(later / earlier - 1) for earlier, later in neighbours)
+            print(
+                f"{name} ({statistics.median(plain):.2f} s): {statistics.median(ratios):.3f}; "
+                f"two plain runs differ by {noise:.1%}"
             )
-            traced, control = (
-                statistics.median(a / b for a, b in zip(times[key], times["plain"], strict=True))
-                for key in ("traced", "control")
-            )
-            seconds = statistics.median(times["plain"])
-            print(f"{name} ({seconds:.2f} s): traced {traced:.3f}, the control {control:.3f}")
 
 
 def large_heaps(rounds):

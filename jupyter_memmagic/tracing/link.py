@@ -45,12 +45,18 @@ class RecorderLink:
         self.children_bytes = 0
         self._children_asked_at = 0.0
         self._tended_at = 0.0
-        self.cards: list[Message] = []
-        self._client.tell({"type": "cards"}, lambda answer: self.cards.extend(answer["gpus"]))
+        self._cards: list[Message] | None = None
+        self._client.tell({"type": "cards"}, self._receive_cards)
 
     @property
     def fault(self) -> str | None:
         return self._client.fault
+
+    def cards(self) -> list[Message]:
+        """NVML's cards. The first cell can be quicker than the recorder's start."""
+        if self._cards is None:
+            self._client.settle()
+        return self._cards or []
 
     def begin(
         self, number: int, subject: Subject, resident: int | None, outermost: bool
@@ -114,6 +120,7 @@ class RecorderLink:
             self._client.stand("line", None)
 
         def receive(summary: Message) -> None:
+            self._receive_cards(summary)
             no_children = summary["after"].get(figures.CHILDREN) == 0
             self._alone = no_children and not summary["gpus"] and self._pending == number
             on_summary(summary)
@@ -156,6 +163,9 @@ class RecorderLink:
 
     def abandon(self) -> None:
         self._client.abandon()
+
+    def _receive_cards(self, answer: Message) -> None:
+        self._cards = answer["gpus"]
 
     def _gpu_sizes(self, answer: Message | None) -> dict[str, int]:
         sizes = answer["sizes"] if answer else {}

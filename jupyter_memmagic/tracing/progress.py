@@ -31,7 +31,7 @@ class Progress:
                 items.append(
                     {
                         "name": name,
-                        "gpu": find_card(device, self._link.cards),
+                        "gpu": find_card(device, self._link.cards()),
                         "device_name": device.name or key,
                         "total_bytes": device.total,
                         "in_use_bytes": in_use.size,

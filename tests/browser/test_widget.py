@@ -96,6 +96,7 @@ def test_a_widget_survives_a_reload_and_leaves_a_still(browser, server):
         expect(lab.cell(0).get_by_text("Run this cell for the live view")).to_be_hidden()
         lab.command("docmanager:save")
         lab.page.reload()
+        lab.wait_for_kernel("saved.ipynb")
         settled_figure(lab.cell(0))
     with LabPage(browser, server, "saved.ipynb") as lab:
         expect(lab.cell(0).get_by_text("model not found")).to_be_attached()

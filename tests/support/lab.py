@@ -146,7 +146,9 @@ class LabPage:
         return self.page.locator("#memmagic-sidebar")
 
     def cell(self, index):
-        panel = self.page.evaluate("window.jupyterapp.shell.currentWidget.id")
+        panel = self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.id"
+        ).json_value()
         return self.page.locator(f"[id='{panel}'] .jp-Cell").nth(index)
 
     def kernel(self, call):

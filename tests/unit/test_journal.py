@@ -68,5 +68,7 @@ def test_the_sample_of_format_1_opens_whole():
     digest = read(Path(__file__).parents[1] / "samples" / "journal-1.jsonl")
     assert (digest.states["header"]["format"], digest.states["exit"]["reason"]) == (1, "exit")
     assert digest.states["gpus"]["devices"][0]["total_bytes"] == 8192 * MIB
-    assert [cell["end"]["status"] for cell in digest.cells.values()] == ["ok", "ok", "error"]
+    assert [cell["end"]["status"] for cell in digest.cells.values()] == ["ok", "ok", "ok", "error"]
+    assert digest.states["variables"]["items"][0]["name"] == "log"
+    assert digest.states["findings"]["items"][0]["code"] == "steady-growth"
     assert max(size for _, size in digest.curves()["host"]) > 200 * MIB
