@@ -119,6 +119,7 @@ class Trace(Record):
     timeline: dict[str, Curve] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    source: str = ""
 
     def plot(self) -> Any:
         """Return a matplotlib figure of host and GPU memory over time."""

@@ -91,6 +91,7 @@ def assemble(
         },
         unknown=unknown | table.unknown,
         notices=notices,
+        source=subject.source,
     )
     case = Case(trace, subject.source)
     if ending.examination is None:

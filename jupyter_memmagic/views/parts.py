@@ -15,7 +15,8 @@ from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Note, Prose, Table
-from jupyter_memmagic.views.report import allocator_row, gpu_rows, report
+from jupyter_memmagic.views.report import report
+from jupyter_memmagic.views.rows import allocator_row, gpu_rows
 
 
 def _curve(curve: Curve) -> list[Block]:

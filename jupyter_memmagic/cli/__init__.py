@@ -1,0 +1,22 @@
+"""The `jupyter memmagic` command. Each module here registers one subcommand."""
+
+import argparse
+import io
+import pkgutil
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+
+def main(arguments: list[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        # A cell's text may hold characters that the terminal's encoding lacks.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    parser = argparse.ArgumentParser(prog="jupyter memmagic", description="Memory of notebooks.")
+    parser.add_argument("--version", action="version", version=version("jupyter_memmagic"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for module in pkgutil.iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}").register(commands)
+    options = parser.parse_args(arguments)
+    return int(options.perform(options))
