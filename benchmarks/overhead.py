@@ -2,12 +2,12 @@
 
 import argparse
 import itertools
-import random
 import statistics
 import time
 
 import psutil
 
+from benchmarks.timing import interleave, timed, timing_kernel
 from tests.support.kernel import LOAD, Kernel
 from tests.support.sizes import MIB
 
@@ -28,33 +28,6 @@ WORKLOADS = {
         "    model(batch).sum().backward()\n    optimizer.step()"
     ),
 }
-
-
-def interleave(rounds, measures):
-    """Runs the measures in a new order each round, so that drift favours none."""
-    results = {name: [] for name in measures}
-    for _ in range(rounds):
-        for name in random.sample(list(measures), len(measures)):
-            results[name].append(measures[name]())
-    return results
-
-
-def timed(kernel, code):
-    """Seconds inside the kernel for the whole cell, hooks and report included."""
-    kernel.do(code)
-    return kernel.get("CELL_SECONDS[-2]")
-
-
-def timing_kernel(setup="pass", load=True):
-    kernel = Kernel(load=load, env={"OMP_NUM_THREADS": str(psutil.cpu_count())})
-    kernel.do(
-        "import time\nCELL_SECONDS = [0]\nshell = get_ipython()\n"
-        "def timed_run_cell(*args, run=shell.run_cell, **kwargs):\n"
-        "    started = time.perf_counter()\n    result = run(*args, **kwargs)\n"
-        "    CELL_SECONDS.append(time.perf_counter() - started)\n    return result\n"
-        "shell.run_cell = timed_run_cell\n" + setup
-    )
-    return kernel
 
 
 def empty_cell(rounds):

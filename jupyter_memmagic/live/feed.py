@@ -17,7 +17,17 @@ _CURSOR = re.compile(r"([0-9a-f]{1,32})-([0-9]{1,12})")
 _MAX_NEW_ROWS = 250
 _MAX_CELLS = 200
 _TITLE_WIDTH = 100
-_STATES = ("limit", "gpus", "allocators", "faults", "variables", "findings", "warnings", "exit")
+_STATES = (
+    "limit",
+    "gpus",
+    "allocators",
+    "faults",
+    "variables",
+    "findings",
+    "warnings",
+    "cluster",
+    "exit",
+)
 _DRAWN = (figures.HOST, figures.CHILDREN, figures.SWAP)
 
 

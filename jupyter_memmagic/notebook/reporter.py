@@ -34,13 +34,13 @@ class Reporter:
     ) -> None:
         history, subject, span = self._tracer.history, recording.subject, recording.span
         # Only a cell that took time or memory can have brought on a warning worth waiting for.
-        if (
+        eventful = (
             span.ended_at - span.started_at > _SLOW_S
             or movement(span.usage(figures.HOST)) > _MOVED_BYTES
-        ):
-            history.resolve(entry)
+        )
+        has_findings = eventful and bool(history.resolve(entry).findings)
         findings, shown = self.alarms.collect(error, lambda: history.resolve(entry))
-        if subject.detailed or findings or shown:
+        if subject.detailed or has_findings or findings or shown:
             trace = history.resolve(entry)
             if findings and findings[0].code == "out-of-memory":
                 findings += [f for f in trace.findings if f.code != "traceback-frames"]

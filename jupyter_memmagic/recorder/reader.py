@@ -16,6 +16,7 @@ _SIZE = (int, _NOTHING)
 _TEXT = (str, _NOTHING)
 _USAGE = {"before_bytes": _SIZE, "after_bytes": _SIZE, "peak_bytes": _SIZE, "peak_exact": bool}
 _FINDINGS = {"items": [{"code": str, "summary": str, "advice": str}]}
+_WORKER = {"address": str, "name": str, "status": str, "bytes": _SIZE, "limit_bytes": _SIZE}
 # What readers rely on in each type of row. A key that may be None may also be absent.
 _SHAPES: dict[str, Any] = {
     "header": {
@@ -41,6 +42,7 @@ _SHAPES: dict[str, Any] = {
     "variables": {
         "items": [{"name": str, "type": str, "device": str, "bytes": int, "cell": _SIZE}]
     },
+    "cluster": {"cluster": ({"count": _SIZE, "bytes": _SIZE, "worst": [_WORKER]}, _NOTHING)},
     "findings": _FINDINGS,
     "warnings": _FINDINGS,
     "faults": {"messages": [str]},

@@ -8,6 +8,7 @@ from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.cluster import ClusterOutcome
 from jupyter_memmagic.records.trace import Limit, Status, Trace
 from jupyter_memmagic.tracing.evidence import Evidence
 from jupyter_memmagic.tracing.examination import Examination
@@ -22,6 +23,7 @@ class Ending(NamedTuple):
     devices: dict[str, FrameworkDevice]
     faults: list[str]
     examination: Examination | None
+    cluster: ClusterOutcome | None = None
 
 
 class Surroundings(NamedTuple):
@@ -54,6 +56,9 @@ def assemble(
     }
     if surroundings.limit is None:
         unknown["limit"] = _reason(figures.HOST, None)
+    workers, why_no_workers = ending.cluster or ClusterOutcome([])
+    if why_no_workers:
+        unknown["workers"] = why_no_workers
     notices = [*ending.faults, *(summary["faults"] if summary else ())]
     if figures.HOST in unknown:
         # Child processes are read from the same place, so one notice covers both.
@@ -82,6 +87,7 @@ def assemble(
         shm_total_bytes=surroundings.shm_total,
         limit=surroundings.limit,
         gpus=table.gpus,
+        workers=list(workers),
         lines=build_lines(recording, evidence, table, sources),
         stages=recording.stages,
         timeline={

@@ -3,8 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from jupyter_memmagic.diagnosis.diagnostician import Diagnostician
+from jupyter_memmagic.diagnosis.workers import find_deaths
 from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
@@ -81,4 +83,6 @@ class History:
         shm = read_shm()
         surroundings = Surroundings(limit, shm.total if shm else None, self._link.fault)
         case = assemble(recording, ending, summary, surroundings, self._sources)
-        return self._diagnostician.judge(case) if ending.examination else case.trace
+        trace = self._diagnostician.judge(case) if ending.examination else case.trace
+        deaths = find_deaths(ending.cluster.workers) if ending.cluster else []
+        return replace(trace, findings=deaths + trace.findings) if deaths else trace

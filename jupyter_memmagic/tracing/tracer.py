@@ -4,8 +4,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from jupyter_memmagic.heap.inventory import Inventory
+from jupyter_memmagic.probes.clusters import may_have_cluster
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Limit, Status
@@ -21,6 +23,9 @@ from jupyter_memmagic.tracing.progress import Progress
 from jupyter_memmagic.tracing.recording import Recording, Subject
 from jupyter_memmagic.tracing.sources import Sources
 from jupyter_memmagic.tracing.span import Reading
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.tracing.cluster_watch import ClusterWatch
 
 _PROGRESS_INTERVAL_S = 0.24
 
@@ -44,6 +49,7 @@ class Tracer:
         self.inventory = Inventory(vars(sys.modules["__main__"]))
         self.imports = ImportLedger()
         self._sampling_fault: str | None = None
+        self._cluster: ClusterWatch | None = None
         # Started now, so that its stack is not counted in the first trace.
         self._companion = Companion(self._on_beat)
 
@@ -54,6 +60,9 @@ class Tracer:
         examination = (
             Examination(inventory or self.inventory, self.sizes) if subject.detailed else None
         )
+        if subject.detailed and (cluster := self._cluster_watch()):
+            # A reset under a trace that is already open would lose that one's peak.
+            cluster.begin(number, self._may_reset(subject) and not self._is_sampling())
         gpus = self._link.begin(number, subject, self.resident(), outermost=not self._open)
         with self._lock:
             if not self._open:
@@ -120,10 +129,15 @@ class Tracer:
         self.stop(recording)
         faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
         examination = self._examinations.pop(recording.number, None)
-        entry = Entry(recording, Ending(status, dict(self._meter.devices), faults, examination))
-        self.history.add(entry)
-        self.last_source = recording.subject.source
-        self._link.end(recording, status, entry.receive)
+        ending = Ending(status, dict(self._meter.devices), faults, examination)
+        try:
+            if cluster := self._cluster_watch():
+                ending = ending._replace(cluster=cluster.end(recording))
+        finally:  # The wait for a cluster can be interrupted.
+            entry = Entry(recording, ending)
+            self.history.add(entry)
+            self.last_source = recording.subject.source
+            self._link.end(recording, status, entry.receive)
         return entry
 
     def watch_loop(self, recording: Recording, line: int) -> int:
@@ -162,6 +176,8 @@ class Tracer:
 
     def close(self, reason: str) -> None:
         self._companion.stop()
+        if self._cluster:
+            self._cluster.close()
         self._link.close(reason)
         with self._lock:
             self._open.clear()
@@ -171,6 +187,13 @@ class Tracer:
         """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
         self._link.abandon()
         self._meter.close()
+
+    def _cluster_watch(self) -> "ClusterWatch | None":
+        if self._cluster is None and may_have_cluster():
+            from jupyter_memmagic.tracing.cluster_watch import ClusterWatch
+
+            self._cluster = self._cluster or ClusterWatch(self._link.note)
+        return self._cluster
 
     def _is_sampling(self) -> bool:
         return any(recording.subject.detailed for recording in self._open)
@@ -203,6 +226,8 @@ class Tracer:
             self._tell_progress()
             self._link.tend()
             self._beat_listener()
+            if cluster := self._cluster_watch():
+                cluster.on_beat(next(iter(self._open), None))
             if not self._open:
                 self.history.condense(while_=lambda: not self._open)
         except Exception as error:

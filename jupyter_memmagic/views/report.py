@@ -1,13 +1,16 @@
 """The report under a traced cell: a few lines, a small plot, and the rest behind a fold."""
 
+from jupyter_memmagic.records.cluster import Worker, total_usage
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.cluster import cluster_rows, worker_table
 from jupyter_memmagic.views.details import details
 from jupyter_memmagic.views.holders import change_table, finding_note, legend
 from jupyter_memmagic.views.lines import line_table, notable_lines, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
-from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row
+from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row, usage_row
 from jupyter_memmagic.views.svg import sparkline
 
 _LINES_SHOWN = 6
@@ -19,15 +22,15 @@ def report(trace: Trace) -> list[Block]:
     blocks: list[Block] = []
     if trace.label:
         blocks.append(Table([[Text(shorten(trace.label, 80), "strong")]]))
-    blocks += _overview(trace, list(headline_rows(trace)))
+    blocks += _overview(trace, _headline(trace))
     blocks += map(finding_note, trace.findings)
     blocks += [Prose(notice, "warning") for notice in trace.notices]
-    return [*blocks, Fold([Text("details", "faint")], details(trace))]
+    return [*blocks, Fold([Text("details", "faint")], _details(trace))]
 
 
 def brief_report(trace: Trace) -> list[Block]:
     summary = ram_row(trace)
-    others = [("children", trace.children)]
+    others = [("children", trace.children), ("Dask", total_usage(_workers(trace)))]
     for gpu in filter(wording.is_in_use, trace.gpus):
         others += [(f"GPU {gpu.index} {a.name}", a.in_use) for a in gpu.allocators] or [
             (f"GPU {gpu.index}", gpu.process or gpu.device)
@@ -37,9 +40,24 @@ def brief_report(trace: Trace) -> list[Block]:
         for name, usage in others
         if wording.moved(usage, WORTH_A_ROW_BYTES)
     ]
-    inside = [*_overview(trace, list(headline_rows(trace))[1:]), *details(trace)]
+    inside = [*_overview(trace, _headline(trace)[1:]), *_details(trace)]
     notices = [Prose(notice, "warning") for notice in trace.notices]
     return [Fold(summary, inside, essential=True), *map(finding_note, trace.findings), *notices]
+
+
+def _headline(trace: Trace) -> list[Row]:
+    rows = [*headline_rows(trace), *cluster_rows(_workers(trace))]
+    if "workers" in trace.unknown and not trace.workers:
+        rows.append(usage_row("Dask", Usage(), trace.unknown["workers"]))
+    return rows
+
+
+def _details(trace: Trace) -> list[Block]:
+    return [*worker_table(_workers(trace)), *details(trace)]
+
+
+def _workers(trace: Trace) -> list[Worker]:
+    return [worker for worker in trace.workers if isinstance(worker, Worker)]
 
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:

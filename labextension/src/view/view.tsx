@@ -1,6 +1,7 @@
 /** The one view, shown in the sidebar and in the ipywidget. It knows nothing of JupyterLab. */
 
 import { render } from "preact";
+import { ClusterGauge, type ClusterState } from "./cluster";
 import { GpuGauge, RamGauge } from "./gauges";
 import { Cells, Findings, Notebooks, Variables } from "./lists";
 import type { Cell } from "./protocol";
@@ -23,6 +24,7 @@ function Page({ store, actions }: { store: Store; actions: Actions }) {
   const { answer, kernel } = store;
   const journal = store.recording ? store.journal : null;
   const host = readHost(store);
+  const cluster = (journal?.state as ClusterState | undefined)?.cluster?.cluster;
   const warnings = journal?.state.warnings?.items ?? [];
   const earlier = (journal?.state.findings?.items ?? []).filter(
     ({ code }) => !PASSING.includes(code),
@@ -43,6 +45,7 @@ function Page({ store, actions }: { store: Store; actions: Actions }) {
           {readGpus(store).map((gpu) => (
             <GpuGauge key={gpu.key} gpu={gpu} />
           ))}
+          {cluster && <ClusterGauge cluster={cluster} />}
         </div>
         <div>
           {journal && <Timeline key={store.kernelId} journal={journal} reveal={actions.reveal} />}

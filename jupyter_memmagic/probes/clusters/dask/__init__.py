@@ -1,0 +1,110 @@
+"""A Dask cluster, through a plugin on its scheduler. Nothing need be installed there."""
+
+import asyncio
+import contextlib
+import os
+import pickle
+import sys
+import uuid
+import weakref
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from jupyter_memmagic.probes.clusters.base import (
+    PATIENCE_S,
+    Cluster,
+    GpuReading,
+    Question,
+    WorkerReading,
+)
+
+
+def find(known: Cluster | None) -> Cluster | None:
+    client = _running_client()
+    if client is None:
+        return None
+    if isinstance(known, DaskCluster) and known.client() is client:
+        return known
+    return DaskCluster(client)
+
+
+def _running_client() -> Any:
+    """The default client, else one made with `set_as_default=False`."""
+    module: Any = sys.modules.get("distributed.client")
+    if not hasattr(module, "default_client"):  # It is still being imported.
+        return None
+    try:
+        clients = [module.default_client()]
+    except ValueError:
+        # In one step, since another thread may be adding to the set.
+        clients = [reference() for reference in list(module.Client._instances.data)]
+    return next((c for c in clients if getattr(c, "status", None) == "running"), None)
+
+
+class DaskCluster:
+    def __init__(self, client: Any) -> None:
+        self.client = weakref.ref(client)
+        self._name = f"memmagic_{uuid.uuid4().hex[:12]}"
+        self._registration: asyncio.Future[Any] | None = None
+
+    def ask(self, question: Question) -> Future[list[WorkerReading]]:
+        client: Any = self.client()
+        return asyncio.run_coroutine_threadsafe(
+            self._ask(client, question), client.loop.asyncio_loop
+        )
+
+    def can_wait(self) -> bool:
+        """An asynchronous client shares the notebook's own event loop."""
+        return not getattr(self.client(), "asynchronous", True)
+
+    def close(self) -> None:
+        """The plugin also leaves by itself when its client disconnects."""
+        client = self.client()
+        if client is not None and client.status == "running":
+            asyncio.run_coroutine_threadsafe(self._unregister(client), client.loop.asyncio_loop)
+
+    async def _ask(self, client: Any, question: Question) -> list[WorkerReading]:
+        self._registration = self._registration or asyncio.ensure_future(self._register(client))
+        try:
+            await self._registration
+            answer = await getattr(client.scheduler, self._name)(
+                **question._asdict(), patience_s=PATIENCE_S
+            )
+        except Exception:
+            self._registration = None  # A scheduler that has restarted has lost the plugin.
+            raise
+        return [_reading(**w | answer["answers"].get(w["address"], {})) for w in answer["workers"]]
+
+    async def _register(self, client: Any) -> None:
+        reader = pickle.dumps(_Call("on_worker", "reader", os.getpid()), protocol=4)
+        plugin = _Call("on_scheduler", "MemoryRelay", self._name, client.id, reader)
+        await client.scheduler.register_scheduler_plugin(
+            plugin=pickle.dumps(plugin, protocol=4), name=self._name, idempotent=True
+        )
+
+    async def _unregister(self, client: Any) -> None:
+        with contextlib.suppress(Exception):
+            if self._registration:
+                await self._registration
+                await getattr(client.scheduler, f"{self._name}_leave")()
+
+
+class _Call:
+    """Unpickles as the result of calling a function of a neighbouring file.
+
+    The file travels as source, since bytecode can crash a cluster with another Python.
+    """
+
+    def __init__(self, module: str, function: str, *arguments: object) -> None:
+        source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+        self._scope = {"__name__": module, "source": source, "arguments": arguments}
+        self._expression = f"exec(source, globals()) or {function}(*arguments)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return eval, (self._expression, self._scope)
+
+
+def _reading(gpus: Any = (), lineage: Any = (), **figures: Any) -> WorkerReading:
+    cards = tuple(GpuReading(**gpu) for gpu in gpus)
+    return WorkerReading(**figures, lineage=tuple(lineage), gpus=cards)

@@ -1,0 +1,84 @@
+/** A Dask cluster: its total, and the workers that died or are closest to their limits. */
+
+import { formatSize } from "./format";
+import type { Size } from "./protocol";
+
+interface Worker {
+  address: string;
+  name: string;
+  status: string;
+  bytes: Size;
+  limit_bytes: Size;
+  execution_count?: number | null;
+}
+
+/** `count` is null while the scheduler does not answer. */
+interface Cluster {
+  count: number | null;
+  bytes?: Size;
+  limit_bytes?: Size;
+  spilled_bytes?: Size;
+  worst: Worker[];
+}
+
+export interface ClusterState {
+  cluster?: { cluster: Cluster | null };
+}
+
+const DEATHS: Record<string, string> = { killed: "killed for memory", lost: "lost" };
+
+function WorkerRow({ worker }: { worker: Worker }) {
+  const { address, name, status, bytes, limit_bytes: limit, execution_count: cell } = worker;
+  const death = DEATHS[status];
+  if (death) {
+    return (
+      <p class="mm-finding" data-worker={status} title={address}>
+        Worker {name} was {death} at {formatSize(bytes)}
+        {cell ? `, in or after cell [${cell}]` : ""}.
+      </p>
+    );
+  }
+  return (
+    <div class="mm-small-gauge" data-worker={status} title={address}>
+      <span class="mm-name">
+        Worker {name}
+        {status === "paused" && ", paused"}
+      </span>
+      {limit && bytes ? (
+        <div class="mm-bar" aria-hidden="true">
+          <span class="mm-tone-children" style={{ width: `${(100 * bytes) / limit}%` }} />
+        </div>
+      ) : (
+        <span />
+      )}
+      <span>{formatSize(bytes)}</span>
+    </div>
+  );
+}
+
+export function ClusterGauge({ cluster }: { cluster: Cluster }) {
+  const { count, bytes = null, limit_bytes: limit, spilled_bytes: spilled, worst } = cluster;
+  return (
+    <section aria-label="Dask">
+      <h3>
+        Dask{" "}
+        {count !== null && (
+          <span class="mm-faint">{count === 1 ? "1 worker" : `${count} workers`}</span>
+        )}
+      </h3>
+      {count === null && <p class="mm-faint">The scheduler is not answering.</p>}
+      {count ? (
+        <p class="mm-headline">
+          <strong data-metric="cluster" data-bytes={bytes ?? undefined}>
+            {formatSize(bytes)}
+          </strong>
+          {limit ? <span class="mm-faint"> of {formatSize(limit)}</span> : null}
+        </p>
+      ) : null}
+      {worst.map((worker) => (
+        <WorkerRow key={worker.address} worker={worker} />
+      ))}
+      {spilled ? <p class="mm-faint">{formatSize(spilled)} spilled to disk.</p> : null}
+    </section>
+  );
+}
