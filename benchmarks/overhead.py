@@ -1,85 +1,24 @@
-"""What tracing costs, as ratios within one run: `python -m benchmarks.overhead`."""
+"""What tracing costs on large heaps and in long sessions: `python -m benchmarks.overhead`."""
 
-import argparse
-import itertools
+import functools
+import json
 import statistics
 import time
 
 import psutil
 
-from benchmarks.timing import interleave, timed, timing_kernel
+from benchmarks.timing import interleave, run_parts, timed, timing_kernel
 from tests.support.kernel import LOAD, Kernel
 from tests.support.sizes import MIB
 
-SETUP = """
-import time
-import numpy as np, pandas as pd, torch
-table = pd.DataFrame({"key": np.arange(1_000_000) % 5000, "value": np.arange(1_000_000.0)})
-model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn.Linear(512, 8))
-optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
-"""
-WORKLOADS = {
-    "tightest loop": "for i in range(20_000_000):\n    pass",
-    "tightest while loop": "i = 0\nwhile i < 10_000_000:\n    i += 1",
-    "object churn": "for i in range(18):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
-    "pandas": "for i in range(9):\n    table.sort_values('key').groupby('key').mean()",
-    "PyTorch training": (
-        "for i in range(320):\n    optimizer.zero_grad()\n"
-        "    model(batch).sum().backward()\n    optimizer.step()"
-    ),
-}
-
-
-def empty_cell(rounds):
-    with (
-        timing_kernel(load=False) as plain,
-        timing_kernel() as ours,
-        timing_kernel("%load_ext memray", load=False) as memray,
-    ):
-        times = interleave(
-            rounds * 3,
-            {
-                "plain": lambda: timed(plain, "pass"),
-                "quiet recording": lambda: timed(ours, "pass"),
-                "%%memtrace": lambda: timed(ours, "%%memtrace\npass"),
-                "%%memray_flamegraph": lambda: timed(memray, "%%memray_flamegraph\npass"),
-            },
-        )
-    base = statistics.median(times.pop("plain"))
-    added = {name: statistics.median(values) - base for name, values in times.items()}
-    for name, seconds in added.items():
-        print(f"added to an empty cell by {name}: {seconds * 1000:.2f} ms")
-    print(f"%%memtrace against memray: {added['%%memtrace'] / added['%%memray_flamegraph']:.3f}")
-
-
-def slowdown(rounds):
-    """One kernel runs both, since two processes differ by more than tracing costs.
-
-    The work is timed inside the cell, between two plain runs, against the machine's drift.
-    """
-    with timing_kernel(SETUP, load=False) as kernel:
-
-        def work(code, magic=""):
-            kernel.do(
-                f"{magic}began = time.perf_counter()\n{code}\ntook = time.perf_counter() - began"
-            )
-            return kernel.get("took")
-
-        for name, code in WORKLOADS.items():
-            plain, traced = [work(code), work(code)][1:], []
-            for _ in range(rounds):
-                kernel.do(LOAD)
-                kernel.trace("pass")
-                traced.append(work(code, "%%memtrace\n"))
-                kernel.do("%unload_ext jupyter_memmagic")
-                plain.append(work(code))
-            neighbours = list(itertools.pairwise(plain))
-            ratios = [t / statistics.mean(pair) for t, pair in zip(traced, neighbours, strict=True)]
-            noise = statistics.median(abs(later / earlier - 1) for earlier, later in neighbours)
-            print(
-                f"{name} ({statistics.median(plain):.2f} s): {statistics.median(ratios):.3f}; "
-                f"two plain runs differ by {noise:.1%}"
-            )
+RESTLESS = """%%memtrace
+kept, end = [], time.time() + {seconds}
+while time.time() < end:
+    kept.append(b'x' * 2**17)
+    spike = b'x' * (len(kept) * 7919 % 64 * 2**20)
+    mm.mark(f'step {{len(kept)}}')
+    time.sleep(0.01)
+del kept[:]"""
 
 
 def large_heaps(rounds):
@@ -119,15 +58,43 @@ def footprint(_rounds):
         print(f"recorder memory: {recorder.memory_info().rss / MIB:.1f} MiB")
 
 
-def main():
-    parts = {part.__name__: part for part in (empty_cell, large_heaps, footprint, slowdown)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--rounds", type=int, default=21)
-    arguments = parser.parse_args()
-    for name in [arguments.only] if arguments.only else parts:
-        parts[name](arguments.rounds)
+def long_session(_rounds):
+    """Both kernels take turns, so that the machine's drift meets them alike."""
+    with (
+        timing_kernel() as young,
+        timing_kernel() as old,
+        timing_kernel(load=False) as plain_young,
+        timing_kernel(load=False) as plain_old,
+    ):
+        for kernel, plain, count in ((young, plain_young, 1000), (old, plain_old, 10_000)):
+            for number in range(count):
+                kernel.do("%%memtrace\n" * (number % 10 == 0) + f"number = {number}")
+                plain.do(f"number = {number}")
+        for name, magic in (("quiet", ""), ("traced", "%%memtrace\n")):
+            cell = magic + "number = 0"
+            measures = {kernel: functools.partial(timed, kernel, cell) for kernel in (young, old)}
+            times = [statistics.median(s) for s in interleave(200, measures).values()]
+            print(f"a {name} cell after 10,000 cells against 1,000: {times[1] / times[0]:.2f}")
+        for kernel, plain, count in ((young, plain_young, 1000), (old, plain_old, 10_000)):
+            (recorder,), (journal,) = kernel.recorders(), kernel.journals.glob("*.jsonl")
+            added = _resident(kernel.pid) - _resident(plain.pid)
+            print(
+                f"after {count:,} cells: kernel +{added:.1f} MiB, recorder "
+                f"{_resident(recorder.pid):.1f} MiB, journal {journal.stat().st_size / MIB:.1f} MiB"
+            )
+
+
+def _resident(pid):
+    return psutil.Process(pid).memory_info().rss / MIB
+
+
+def report_size(_rounds):
+    with Kernel() as kernel:
+        kernel.do("import time")
+        for seconds in (1, 60):
+            (report,) = kernel.do(RESTLESS.format(seconds=seconds)).reports
+            print(f"the report of a restless {seconds} s cell: {len(json.dumps(report)):,} bytes")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, large_heaps, footprint, long_session, report_size)

@@ -1,10 +1,12 @@
 """Times cells from inside real kernels."""
 
+import argparse
+import compileall
 import random
 
 import psutil
 
-from tests.support.kernel import Kernel
+from tests.support.kernel import ROOT, Kernel
 
 
 def interleave(rounds, measures):
@@ -32,3 +34,15 @@ def timing_kernel(setup="pass", load=True):
         "shell.run_cell = timed_run_cell\n" + setup
     )
     return kernel
+
+
+def run_parts(description, *functions):
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--rounds", type=int, default=21)
+    arguments = parser.parse_args()
+    # pip compiles what it installs, but not an editable package.
+    compileall.compile_dir(ROOT / "jupyter_memmagic", quiet=1)
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](arguments.rounds)
