@@ -45,15 +45,13 @@ def pytorch():
 
 
 def tensorflow():
-    print("\nKeras           real MiB  predicted  + scratch   in order")
+    print("\nKeras, MiB   predicted         real step  in a GPU's order  and tensors only")
     for row in keras_cases.compare_on_the_cpu(2):
-        pairs = (
-            ("predicted", "measured"),
-            ("with_scratch", "measured"),
-            ("with_scratch", "in_order"),
+        cells = "".join(
+            f"{row[real] / MIB:10.1f}{row['predicted'] / row[real] - 1:+8.1%}"
+            for real in ("measured", "in_gpu_order", "tensors")
         )
-        errors = "".join(f"{row[ours] / row[real] - 1:+11.1%}" for ours, real in pairs)
-        print(f"{row['name']:14}{row['measured'] / MIB:10.1f}{errors}", flush=True)
+        print(f"{row['name']:14}{row['predicted'] / MIB:8.1f}{cells}", flush=True)
 
 
 def cost():

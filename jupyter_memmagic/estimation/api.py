@@ -10,6 +10,7 @@ from jupyter_memmagic.estimation import examples, sizing
 from jupyter_memmagic.estimation.alternatives import alternatives
 from jupyter_memmagic.estimation.borrowing import undisturbed
 from jupyter_memmagic.estimation.cards import Card, cards_present, find_card
+from jupyter_memmagic.estimation.overhead import context_bytes
 from jupyter_memmagic.estimation.progress import Progress
 from jupyter_memmagic.estimation.request import PRECISIONS, ZERO_GRAD, EstimateError, Request
 from jupyter_memmagic.estimation.subjects import Subject, subject_of
@@ -77,10 +78,11 @@ def _check(request: Request, batch: object) -> None:
 def _answer(subject: Subject, batch: int, card: Card | None, progress: Progress) -> Estimate:
     request, framework = subject.request, subject.framework
     subject, growth = subject.grow(batch, progress)
+    chosen = [card] if card else cards_present()
+    card = chosen[0] if len(chosen) == 1 else None
     sizer, timeline = sizing.Sizer(growth, framework), growth.at(batch)
-    capacity = card.bytes if card else None
-    context = sizing.context_bytes(framework, capacity)
-    total = sizing.best_guess(timeline, framework, capacity)
+    context = context_bytes(framework, card)
+    total = sizing.best_guess(timeline, framework, card)
     parts = {
         kind: timeline.peak({kind})
         for kind in (Kind.WEIGHT, Kind.GRADIENT, Kind.STATE, Kind.ACTIVATION)
@@ -90,25 +92,29 @@ def _answer(subject: Subject, batch: int, card: Card | None, progress: Progress)
         Alternative(
             code,
             description,
-            sizing.best_guess(changed, framework, capacity),
-            context + sizing.safe_figure(changed, framework),
+            sizing.best_guess(changed, framework, card),
+            context_bytes(framework, card, safe=True) + sizing.safe_figure(changed, framework),
         )
         for code, description, changed in alternatives(subject, growth, batch, progress)
     ]
     progress("looking for the largest batch")
-    chosen = [card] if card else cards_present()
     cards = chosen or [find_card(gib * GIB) for gib in _COMMON_GIB]
-    fits = [Fit(c.name, c.bytes, sizer.largest_batch(c.bytes)) for c in cards]
+    fits = [Fit(c.name, c.bytes, sizer.largest_batch(c)) for c in cards]
     reach = max(4, batch, fits[0 if chosen else 1].max_batch) * 1.25
     sizes = sorted(
         {1, batch, *(round(reach * (n + 1) / _CURVE_POINTS) for n in range(_CURVE_POINTS))}
     )
     curve = [
-        (size, sizing.best_guess(growth.at(size), framework, capacity), sizer.safe(size, capacity))
+        (size, sizing.best_guess(growth.at(size), framework, card), sizer.safe(size, card))
         for size in sizes
         if size
     ]
     far = 2 * sizes[-1]
+    assumptions = list(growth.traced[0].notes)
+    if framework == "tensorflow" and not (card and card.generation):
+        assumptions.append(
+            "TensorFlow holds back 0.5 to 1.8 GiB of a card, more of a newer one, so name yours."
+        )
     return Estimate(
         framework=framework,
         training=request.training,
@@ -121,15 +127,15 @@ def _answer(subject: Subject, batch: int, card: Card | None, progress: Progress)
         workspace_bytes=total - context - together,
         context_bytes=context,
         total_bytes=total,
-        safe_bytes=sizer.safe(batch, capacity),
+        safe_bytes=sizer.safe(batch, card),
         dataset_bytes=examples.total_bytes((request.example, request.target)),
         sample_bytes=max(0, growth.at(far).peak() - growth.at(far // 2).peak()) // (far // 2),
-        gpu=fits[0] if len(chosen) == 1 else None,
+        gpu=fits[0] if card else None,
         fits=fits,
         layers=_costliest_layers(timeline),
         alternatives=remedies,
         curve=curve,
-        assumptions=list(growth.traced[0].notes),
+        assumptions=assumptions,
         _sizer=sizer,
     )
 

@@ -12,7 +12,7 @@ class Kind(Enum):
     ACTIVATION = auto()  # The batch, what is computed from it, and the gradients of that.
     UPDATE = auto()  # The optimizer's temporaries.
     LIBRARY = auto()  # Scratch space that a kernel always takes.
-    WORKSPACE = auto()  # What cuDNN may ask for to run a convolution faster.
+    WORKSPACE = auto()  # What a step may or may not take, such as cuDNN's for a convolution.
 
 
 TENSORS = frozenset(Kind) - {Kind.LIBRARY, Kind.WORKSPACE}

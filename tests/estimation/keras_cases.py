@@ -9,9 +9,9 @@ import json
 import os
 import subprocess
 import sys
-from functools import partial
-from itertools import pairwise
-from unittest import mock
+from itertools import accumulate
+from math import copysign
+from statistics import median
 
 NAMES = ("MLP", "U-Net", "transformer", "LSTM", "reused layer")
 SETTINGS = {
@@ -65,6 +65,11 @@ def build(name, scale):
             wide = layers.Dense(4 * width, activation="relu")(x)
             x = layers.LayerNormalization()(x + layers.Dense(width)(wide))
         model, batch = keras.Model(source, layers.Dense(1)(x)), 16 * scale
+    elif name == "long attention":
+        x = source = keras.Input((256, 32))
+        for _ in range(3):
+            x = x + layers.MultiHeadAttention(4, 8)(x, x)
+        model, batch = keras.Model(source, x), 4 * scale
     elif name == "LSTM":
         source = keras.Input((20 * scale, width))
         model, batch = keras.Model(source, layers.Dense(1)(layers.LSTM(width)(source))), 256
@@ -78,24 +83,6 @@ def build(name, scale):
     return model, batch
 
 
-def real_scratch(device, operation):
-    """What this one convolution takes beyond its operands, when it is really run."""
-    import tensorflow as tf
-
-    arguments = {
-        slot.name: tf.zeros(tensor.shape)
-        if tensor.dtype.is_floating
-        else operation.outputs[0].shape
-        for slot, tensor in zip(operation.op_def.input_arg, operation.inputs, strict=True)
-    }
-    arguments |= {name: operation.get_attr(name) for name in ("strides", "padding")}
-    tf.config.experimental.reset_memory_stats(device)
-    result = getattr(tf.raw_ops, operation.type)(**arguments)
-    memory = tf.config.experimental.get_memory_info(device)
-    del result
-    return [memory["peak"] - memory["current"]]
-
-
 def compare(name, scale, device="CPU:0"):
     """Predicted and measured peaks of tensors, and the safe figure without the context."""
     import keras
@@ -103,10 +90,6 @@ def compare(name, scale, device="CPU:0"):
     import tensorflow as tf
 
     import jupyter_memmagic as mm
-    from jupyter_memmagic.estimation.keras_models import graph_walk, on_tensorflow
-    from jupyter_memmagic.estimation.keras_models.preparation import prepare
-    from jupyter_memmagic.estimation.request import Request
-    from jupyter_memmagic.estimation.timeline import Kind
 
     keras.backend.clear_session()
     gc.collect()
@@ -114,34 +97,60 @@ def compare(name, scale, device="CPU:0"):
     model, batch = build(name, scale)
     x, y = (np.zeros((batch, *s[1:]), "float32") for s in (model.input_shape, model.output_shape))
     answer = mm.estimate(model, x, y, batch_size=batch)
-    with mock.patch.object(graph_walk, "convolution_scratch", partial(real_scratch, device)):
-        with_scratch = on_tensorflow.trace(prepare(Request(model, x, y)), batch).peak(set(Kind))
-
-    def peak_of(step):
-        step(x, y)
+    peaks = []
+    for _ in range(4):
         tf.config.experimental.reset_memory_stats(device)
-        step(x, y)
-        return tf.config.experimental.get_memory_info(device)["peak"] - before
-
-    @tf.function(autograph=False)
-    def in_order(x, y):
-        """The CPU's executor puts off expensive operations, which keeps their inputs alive."""
-        logs = model.train_step((x, y))
-        operations = tf.compat.v1.get_default_graph().get_operations()
-        products = ("Conv2D", "MatMul", "Einsum")
-        chain = [operation for operation in operations if operation.type.startswith(products)]
-        for earlier, later in pairwise(chain):
-            later._add_control_input(earlier)
-        return logs
-
-    return {
+        model.train_on_batch(x, y)
+        peaks.append(tf.config.experimental.get_memory_info(device)["peak"] - before)
+    row = {
         "name": name,
         "predicted": answer.total_bytes - answer.context_bytes - answer.workspace_bytes,
-        "with_scratch": with_scratch,
         "safe": answer.safe_bytes - answer.context_bytes,
-        "measured": peak_of(model.train_on_batch),
-        "in_order": peak_of(in_order),
+        "measured": median(peaks[1:]),
     }
+    if device == "CPU:0":
+        row["in_gpu_order"], row["tensors"] = peaks_in_gpu_order(model, x, y)
+    return row
+
+
+def peaks_in_gpu_order(model, x, y):
+    """A real step's peak, and that of its tensors without scratch space and chunks' spare ends.
+
+    A GPU's operations are launched in the order that they become ready. The CPU's executor puts
+    off the expensive ones, unless a session tells it to work in the caller's thread.
+    """
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+    step = tf.function(model.train_step, autograph=False).get_concrete_function((x, y))
+    variables = {id(variable.handle): variable for variable in step.variables}
+    held = x.nbytes + y.nbytes + sum(variable.numpy().nbytes for variable in step.variables)
+    trace = v1.RunMetadata()
+    # A session cannot reach eager variables, so it gets its own.
+    with tf.Graph().as_default():
+        captured = [
+            tf.Variable(tf.zeros(variables[id(t)].shape, variables[id(t)].dtype)).handle
+            if id(t) in variables
+            else tf.constant(t.numpy())
+            for t in step.captured_inputs
+        ]
+        logs = step._call_flat([tf.Variable(tf.zeros(a.shape)).value() for a in (x, y)], captured)
+        with v1.Session(config=v1.ConfigProto(inter_op_parallelism_threads=-1)) as session:
+            session.run(v1.global_variables_initializer())
+            options = v1.RunOptions(trace_level=v1.RunOptions.SOFTWARE_TRACE)
+            session.run(logs, options=options, run_metadata=trace)
+    changes = []
+    for node in trace.step_stats.dev_stats[0].node_stats:
+        outputs = [output.tensor_description.allocation_description for output in node.output]
+        asked = {output.allocated_bytes: output.requested_bytes for output in outputs}
+        for record in (record for memory in node.memory for record in memory.allocation_records):
+            size = abs(record.alloc_bytes)
+            tensor = asked.get(size, 0 if "/Conv2DBackprop" in node.node_name else size)
+            changes.append(
+                (record.alloc_micros, record.alloc_bytes, copysign(tensor, record.alloc_bytes))
+            )
+    _, everything, tensors = zip(*sorted(changes), strict=True)
+    return held + max(accumulate(everything)), held + max(accumulate(tensors))
 
 
 def compare_on_the_cpu(scale, names=NAMES):

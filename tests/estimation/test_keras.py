@@ -110,9 +110,9 @@ def test_bad_input(kernel, line, words):
 
 @pytest.mark.slow
 def test_peaks_match_tensorflows_allocator():
-    rows = keras_cases.compare_on_the_cpu(1)
-    assert [row["name"] for row in rows] == list(keras_cases.NAMES)
+    names = [*keras_cases.NAMES, "long attention"]
+    rows = keras_cases.compare_on_the_cpu(1, names)
+    assert [row["name"] for row in rows] == names
     for row in rows:
-        # The allocator counts the spare ends of its chunks, which weigh more in small models.
-        assert row["with_scratch"] == pytest.approx(row["in_order"], rel=0.2), row
+        assert row["predicted"] == pytest.approx(row["tensors"], rel=0.1), row
         assert row["measured"] < row["safe"], row

@@ -5,6 +5,7 @@ import pytest
 from jupyter_memmagic.estimation.allocators import bfc_allocator_peak, caching_allocator_peak
 from jupyter_memmagic.estimation.cards import find_card
 from jupyter_memmagic.estimation.growth import measure_growth
+from jupyter_memmagic.estimation.overhead import context_bytes
 from jupyter_memmagic.estimation.sizing import Sizer
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
 from jupyter_memmagic.records.units import GIB, MIB
@@ -71,7 +72,7 @@ def test_growth_of_a_loop_over_samples_says_that_it_is_a_straight_line():
 def test_the_largest_batch_is_safe_and_the_next_is_not(per_sample):
     sizer = Sizer(measure_growth(lambda n: timeline(500, n * per_sample), 2), "pytorch")
     batch = sizer.max_batch("8GB")
-    assert sizer.safe(batch, 8 * GIB) <= 8 * GIB < sizer.safe(batch + 1, 8 * GIB)
+    assert sizer.safe(batch, find_card("8GB")) <= 8 * GIB < sizer.safe(batch + 1, find_card("8GB"))
     assert sizer.max_batch("1GB") == 0
 
 
@@ -95,6 +96,35 @@ def test_the_largest_batch_is_safe_and_the_next_is_not(per_sample):
 )
 def test_cards(name, gib):
     assert find_card(name).bytes == gib * GIB
+
+
+@pytest.mark.parametrize(
+    ("name", "logged_mib"),
+    [
+        ("NVIDIA GeForce GTX 1080 Ti", 10283),
+        ("NVIDIA GeForce GTX 1650", 2644),
+        ("NVIDIA GeForce RTX 2070 SUPER", 6678),
+        ("Tesla T4", 13757),
+        ("Tesla V100-PCIE-32GB", 30985),
+        ("NVIDIA GeForce RTX 3050 Ti Laptop GPU", 2128),
+        ("NVIDIA GeForce RTX 3090", 22446),
+        ("NVIDIA L4", 20795),
+        ("NVIDIA A100-PCIE-40GB", 38367),
+        ("NVIDIA A100-SXM4-80GB", 78945),
+        ("NVIDIA H100 80GB HBM3", 78763),
+    ],
+)
+def test_what_tensorflow_gets_of_a_card(name, logged_mib):
+    """Against its "Created device ... with N MB memory" lines in public repositories."""
+    card = find_card(name)
+    usable = card.bytes - context_bytes("tensorflow", card)
+    assert usable / MIB == pytest.approx(logged_mib, abs=256)
+
+
+def test_a_batch_that_is_safe_for_a_size_is_safe_on_old_and_recent_cards():
+    sizer = Sizer(measure_growth(lambda n: timeline(500, n * 10), 2), "tensorflow")
+    size, recent, old = map(sizer.max_batch, ("4GB", "RTX 3050 Ti", "GTX 1050 Ti"))
+    assert 0 < size == recent < old
 
 
 @pytest.mark.parametrize(

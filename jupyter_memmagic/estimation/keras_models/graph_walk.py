@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import Counter
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 
+from jupyter_memmagic.estimation.keras_models.graph_order import Plan, plan_of
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 # Operations made by a layer carry this and the layer's number in their names.
@@ -22,7 +22,6 @@ def _names(text: str) -> frozenset[str]:
 _ALIASES = _names("Identity Reshape Squeeze ExpandDims StopGradient EnsureShape Bitcast Snapshot")
 # These return their input if they have nothing to do.
 _ALIASES_IF_SAME_SIZE = _names("Cast Sum Mean BroadcastTo Tile StridedSlice Slice Pack Pad")
-_READ_ONLY_SHAPES = _names("Shape ShapeN Size Rank ZerosLike OnesLike")
 # These write over an input of the same size that nothing else needs.
 _IN_PLACE = _names(
     """Add AddV2 AddN Sub Mul RealDiv DivNoNan Neg Abs Sign Square Sqrt Rsqrt Exp Log Log1p Pow Erf
@@ -34,6 +33,8 @@ _CONVOLUTIONS = _names(
     """Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv3D Conv3DBackpropInputV2
     Conv3DBackpropFilterV2"""
 )
+# Unless XLA fuses them, the updates of neighbouring layers are under way together.
+_UPDATES_AT_ONCE, _TEMPORARIES_AN_UPDATE = 3, 3
 _CALLS = {
     "PartitionedCall": "f",
     "StatefulPartitionedCall": "f",
@@ -46,7 +47,7 @@ def bytes_of(tensor: Any) -> int:
     return int(math.prod(tensor.shape) * tf.as_dtype(tensor.dtype).size)
 
 
-def convolution_scratch(operation: Any) -> list[int]:
+def _convolution_scratch(operation: Any) -> list[int]:
     """TensorFlow's GPU kernels may transpose every operand to channels first, and back."""
     return [_known_size(tensor) or 0 for tensor in (*operation.inputs, *operation.outputs)]
 
@@ -69,7 +70,7 @@ Value = _Buffer | tuple[Any, ...] | None
 class GraphWalk:
     def __init__(self, timeline: Timeline, layer_names: list[str]) -> None:
         self._timeline, self._layer_names = timeline, layer_names
-        self._plans: dict[Any, tuple[list[tuple[Any, list[str]]], Counter[str]]] = {}
+        self._plans: dict[Any, Plan] = {}
         self._bodies: dict[Any, Any] = {}
         self._trips: dict[Any, int] = {}
 
@@ -82,12 +83,15 @@ class GraphWalk:
         for gradient in gradients:
             timeline.kinds[gradient.block] = Kind.GRADIENT
         if Kind.STATE in timeline.kinds:
-            largest = max((gradient.size for gradient in gradients), default=0)
-            timeline.borrow(largest, kind=Kind.UPDATE)
+            largest = sorted(gradient.size for gradient in gradients)[-_UPDATES_AT_ONCE:]
+            timeline.borrow(*largest[-1:], kind=Kind.UPDATE)
+            timeline.borrow(*largest * _TEMPORARIES_AN_UPDATE, kind=Kind.WORKSPACE)
 
     def _walk(self, graph: Any, arguments: list[Value], layer: str) -> list[Value]:
         """Empties `arguments`, so that each can die within the graph."""
-        operations, counts = self._plan(graph)
+        if graph not in self._plans:
+            self._plans[graph] = plan_of(graph)
+        operations, counts = self._plans[graph]
         uses = counts.copy()
         values = {t.name: a for t, a in zip(graph.inputs, arguments, strict=False) if uses[t.name]}
         arguments.clear()
@@ -105,33 +109,6 @@ class GraphWalk:
             )
             del inputs, outputs
         return [values.get(tensor.name) for tensor in graph.outputs]
-
-    def _plan(self, graph: Any) -> tuple[list[tuple[Any, list[str]]], Counter[str]]:
-        """The operations that the outputs need, in order, and how often each result is used."""
-        if graph not in self._plans:
-            needed: dict[Any, list[Any]] = {}
-            pending = [tensor.op for tensor in graph.outputs]
-            while pending:
-                if (operation := pending.pop()) not in needed:
-                    inputs = list(operation.inputs)
-                    # A shape that is known is folded into a constant.
-                    if operation.type in _READ_ONLY_SHAPES:
-                        inputs = [t for t in inputs if not t.shape.is_fully_defined()]
-                    needed[operation] = inputs
-                    pending += [tensor.op for tensor in inputs]
-            # On a GPU the executor launches operations in the order that they become ready.
-            depths: dict[Any, int] = {}
-            for operation in filter(needed.__contains__, graph.get_operations()):
-                before = (depths.get(tensor.op, 0) for tensor in needed[operation])
-                depths[operation] = 1 + max(before, default=0)
-            order = [
-                (operation, [tensor.name for tensor in needed[operation]])
-                for operation in sorted(depths, key=depths.__getitem__)
-                if operation.type != "Placeholder"
-            ]
-            uses = Counter(name for _, names in order for name in names)
-            self._plans[graph] = order, uses + Counter(tensor.name for tensor in graph.outputs)
-        return self._plans[graph]
 
     def _run(self, operation: Any, inputs: list[Value], layer: str) -> list[Value]:
         kind = operation.type
@@ -178,7 +155,7 @@ class GraphWalk:
         outputs: list[Value] = [_Buffer(timeline, size, layer) for size in sizes]
         if kind in _CONVOLUTIONS:
             timeline.traits.add("convolution")
-            timeline.borrow(*convolution_scratch(operation), kind=Kind.WORKSPACE)
+            timeline.borrow(*_convolution_scratch(operation), kind=Kind.WORKSPACE)
         elif kind == "Einsum":
             timeline.borrow(*_einsum_copies(operation), kind=Kind.ACTIVATION)
         return outputs
