@@ -35,7 +35,11 @@ _FRAME = "border-left:3px solid #4a90d9;padding:2px 0 2px 12px;margin:4px 0;over
 def render(blocks: list[Block]) -> str:
     # The classes stop MathJax from reading a user's dollar signs as formulas.
     opening = f'<div class="memmagic tex2jax_ignore mathjax_ignore" style="{_FRAME}">'
-    return opening + "".join(map(_block, blocks)) + "</div>"
+    return opening + render_bare(blocks) + "</div>"
+
+
+def render_bare(blocks: list[Block]) -> str:
+    return "".join(map(_block, blocks))
 
 
 def _block(block: Block) -> str:
@@ -74,11 +78,21 @@ def _with_code(content: str) -> str:
 
 
 def _row(row: Row) -> str:
+    """Padding goes inside the next span: nbconvert shrinks blanks that stand between two tags."""
+    runs: list[Text] = []
+    padding = ""
+    for text in row:
+        if not text.content.strip():
+            padding += text.content
+            continue
+        joined = runs.pop().content if runs and runs[-1].tone == text.tone else ""
+        runs.append(Text(joined + padding + text.content, text.tone))
+        padding = ""
     return "".join(
         f'<span style="{_TONES[text.tone]}">{_escape(text.content)}</span>'
         if _TONES[text.tone]
         else _escape(text.content)
-        for text in row
+        for text in runs
     )
 
 

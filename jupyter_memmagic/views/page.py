@@ -1,6 +1,7 @@
 """One layout for both text and HTML, so that the two always say the same."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -67,6 +68,12 @@ def printable(content: str) -> str:
     return _UNPRINTABLE.sub(" ", content)
 
 
+def printable_lines(content: str) -> list[str]:
+    """The lines as Python counts them, with their tabs."""
+    lines = re.split("\r\n|\r|\n", content)
+    return ["\t".join(map(printable, line.split("\t"))) for line in lines]
+
+
 def shorten(content: str, width: int) -> str:
     return content if len(content) <= width else content[: width - 1] + "…"
 
@@ -75,12 +82,12 @@ def aligned(table: Table) -> list[Row]:
     """The rows with padding and gaps put in as plain text."""
     count = max(map(len, table.rows), default=0)
     rows = [[*row, *[Text("")] * (count - len(row))] for row in table.rows]
-    widths = [max(len(row[column].content) for row in rows) for column in range(count)]
+    widths = [max(_width(row[column].content) for row in rows) for column in range(count)]
     lines = []
     for row in rows:
         line, gap = [], 0
         for column, cell in enumerate(row):
-            spare = widths[column] - len(cell.content)
+            spare = widths[column] - _width(cell.content)
             if cell.content:
                 gap += spare if column in table.right else 0
                 line += [Text(" " * gap), Text(printable(cell.content), cell.tone)]
@@ -89,3 +96,13 @@ def aligned(table: Table) -> list[Row]:
                 gap += widths[column] + 3
         lines.append(line)
     return lines
+
+
+def _width(content: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    if content.isascii():
+        return len(content)
+    return sum(
+        0 if unicodedata.combining(one) else 1 + (unicodedata.east_asian_width(one) in "WF")
+        for one in content
+    )
