@@ -1,0 +1,68 @@
+"""All cells side by side. `to_dict()` is a stored format, which docs/memreport.md lays down."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jupyter_memmagic.records.base import Record, load_views
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.trace import Limit
+from jupyter_memmagic.records.usage import Usage
+
+TYPE = "memmagic-report"
+FORMAT = 1
+USAGES = ("host", "committed", "swap", "workers", "gpu", "tensors")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Step(Record):
+    """One run of a cell, or among its `parts` a marked stage or a traced block.
+
+    `position` counts the notebook's cells of every kind from 1. `total_peak_bytes` is the kernel
+    and its child processes together, and `peak_line` the statement where RAM was highest, or
+    that the kernel died in. `earlier` has the figures of the run before.
+    """
+
+    kind: Literal["cell", "stage", "block"] = "cell"
+    execution_count: int | None = None
+    position: int | None = None
+    cell_id: str | None = None
+    name: str | None = None
+    source: str = ""
+    status: Literal["ok", "error", "interrupted", "died"] = "ok"
+    error: str | None = None
+    traced: bool = False
+    elapsed_s: float | None = None
+    host: Usage = field(default_factory=Usage)
+    committed: Usage = field(default_factory=Usage)
+    swap: Usage = field(default_factory=Usage)
+    workers: Usage = field(default_factory=Usage)
+    gpu: Usage = field(default_factory=Usage)
+    tensors: Usage = field(default_factory=Usage)
+    total_peak_bytes: int | None = None
+    peak_line: int | None = None
+    findings: list[Finding] = field(default_factory=list)
+    timeline: dict[str, Curve] = field(default_factory=dict)
+    parts: list["Step"] = field(default_factory=list)
+    earlier: "Step | None" = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Report(Record):
+    """`steps` are in the order in which they ran. `against` names a report compared with."""
+
+    type: str = field(default=TYPE, init=False)
+    format: int = field(default=FORMAT, init=False)
+    notebook: str | None = None
+    against: str | None = None
+    limit: Limit | None = None
+    notes: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+
+    def to_dataframe(self) -> Any:
+        """Return a pandas DataFrame with a row for each cell, stage and block."""
+        return load_views().as_data_frame(self)
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure of memory over all cells."""
+        return load_views().as_timeline(self)
