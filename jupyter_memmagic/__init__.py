@@ -5,11 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jupyter_memmagic.estimation.api import estimate
-    from jupyter_memmagic.notebook.api import crashes, explain, history, holders, last, mark, trace
+    from jupyter_memmagic.notebook.api import (
+        crashes,
+        explain,
+        history,
+        holders,
+        last,
+        mark,
+        report,
+        trace,
+    )
     from jupyter_memmagic.notebook.widget import MemoryWidget
     from jupyter_memmagic.records.estimate import Estimate
     from jupyter_memmagic.records.failure import Crash, Explanation
     from jupyter_memmagic.records.holder import Finding, Holder
+    from jupyter_memmagic.records.report import Report
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
     from jupyter_memmagic.records.usage import Usage
 
@@ -23,6 +33,7 @@ __all__ = [
     "Holder",
     "Line",
     "MemoryWidget",
+    "Report",
     "Trace",
     "Usage",
     "crashes",
@@ -32,6 +43,7 @@ __all__ = [
     "holders",
     "last",
     "mark",
+    "report",
     "trace",
 ]
 
@@ -49,11 +61,13 @@ _HOMES = {
     "Gpu": "records.trace",
     "Line": "records.trace",
     "MemoryWidget": "notebook.widget",
+    "Report": "records.report",
     "Trace": "records.trace",
     "Usage": "records.usage",
     "history": "notebook.api",
     "last": "notebook.api",
     "mark": "notebook.api",
+    "report": "notebook.api",
     "trace": "notebook.api",
     "load_ipython_extension": "notebook.extension",
     "unload_ipython_extension": "notebook.extension",

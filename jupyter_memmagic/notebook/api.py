@@ -1,6 +1,8 @@
 """The functions of `import jupyter_memmagic as mm`."""
 
+import os
 import sys
+from typing import TYPE_CHECKING
 
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Walk
@@ -14,6 +16,9 @@ from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.tracing import current
 
+if TYPE_CHECKING:
+    from jupyter_memmagic.records.report import Report
+
 
 def last() -> Trace | None:
     """The newest finished trace, or None. With the extension loaded, every cell has one."""
@@ -25,6 +30,17 @@ def history() -> list[Trace]:
     """Every trace kept, oldest first."""
     tracer = current.get()
     return tracer.history.traces() if tracer else []
+
+
+def report(path: str | os.PathLike[str] | None = None) -> "Report":
+    """All cells so far side by side; or with a `path`, a report that `--json` saved.
+
+    A file that cannot be read as one raises ValueError.
+    """
+    from jupyter_memmagic.notebook.reporting import current_report
+    from jupyter_memmagic.records.report_json import read_report
+
+    return current_report() if path is None else read_report(path)
 
 
 def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = True) -> Block:

@@ -12,9 +12,10 @@ from jupyter_memmagic.notebook.failure_magics import FailureMagics
 from jupyter_memmagic.notebook.fit_magic import FitMagics
 from jupyter_memmagic.notebook.heap_magics import HeapMagics
 from jupyter_memmagic.notebook.magics import MemMagic
+from jupyter_memmagic.notebook.report_magic import ReportMagics
 from jupyter_memmagic.tracing import current
 
-_MAGICS = (MemMagic, HeapMagics, FailureMagics, FitMagics)
+_MAGICS = (MemMagic, HeapMagics, FailureMagics, FitMagics, ReportMagics)
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -22,7 +23,7 @@ def load_ipython_extension(shell: Any) -> None:
         tracer = current.start(_kernel_id(shell))
         main = MemMagic(shell, tracer)
         others = HeapMagics(shell, tracer), FailureMagics(shell, tracer, main.hooks.reporter.alarms)
-        shell.register_magics(main, *others, FitMagics(shell))
+        shell.register_magics(main, *others, FitMagics(shell), ReportMagics(shell))
         with output.contained():
             main.hooks.join_running_cell()
             if crash := take_unannounced(of_this_notebook):

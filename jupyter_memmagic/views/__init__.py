@@ -1,12 +1,15 @@
 """Records in; text, HTML, SVG or a matplotlib figure out."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.views import html, text
 from jupyter_memmagic.views.parts import describe
 from jupyter_memmagic.views.report import brief_report
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.records.report import Report
 
 
 def as_text(record: Record) -> str:
@@ -32,3 +35,15 @@ def as_figure(trace: Trace) -> Any:
     from jupyter_memmagic.views.figure import draw  # Costs the kernel 56 MiB, so only if asked.
 
     return draw(trace)
+
+
+def as_timeline(report: "Report") -> Any:
+    from jupyter_memmagic.views.memreport.timeline import draw
+
+    return draw(report)
+
+
+def as_data_frame(report: "Report") -> Any:
+    from jupyter_memmagic.views.memreport import flat
+
+    return flat.as_data_frame(report)

@@ -45,4 +45,8 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
 
 
 def describe(record: Record) -> list[Block]:
-    return _PAGES[type(record)](record)
+    if type(record) in _PAGES:
+        return _PAGES[type(record)](record)
+    from jupyter_memmagic.views.memreport.table import REPORT_PAGES  # No traced cell needs it.
+
+    return REPORT_PAGES[type(record)](record)

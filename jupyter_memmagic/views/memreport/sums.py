@@ -1,0 +1,43 @@
+"""Arithmetic on usages and curves that keeps the unknown unknown."""
+
+from bisect import bisect_left, bisect_right
+
+from jupyter_memmagic.records.curve import Curve
+from jupyter_memmagic.records.usage import Usage
+
+
+def add_usages(usages: list[Usage]) -> Usage:
+    """Peaks may have come at different times, so their sum is not exact."""
+    if len(usages) == 1:
+        return usages[0]
+    peaks = [usage.peak_bytes for usage in usages if usage.peak_bytes is not None]
+    return Usage(
+        _sum([usage.before_bytes for usage in usages]),
+        _sum([usage.after_bytes for usage in usages]),
+        sum(peaks) if peaks else None,
+    )
+
+
+def add_curves(curves: list[Curve]) -> Curve | None:
+    if len(curves) <= 1:
+        return curves[0] if curves else None
+    times = {time_s for curve in curves for time_s in curve.times_s}
+    return Curve.of((t, sum(_level(curve, t) for curve in curves)) for t in times)
+
+
+def usage_between(curve: Curve, start_s: float, end_s: float) -> Usage:
+    before, after = _level(curve, start_s), _level(curve, end_s)
+    inside = (size for time_s, size in curve.points() if start_s <= time_s <= end_s)
+    return Usage(before, after, max(before, after, *inside))
+
+
+def _sum(sizes: list[int | None]) -> int | None:
+    return None if not sizes or None in sizes else sum(filter(None, sizes))
+
+
+def _level(curve: Curve, time_s: float) -> int:
+    """Between two readings, the lower: no peak is claimed for a time when it was not seen."""
+    after = bisect_right(curve.times_s, time_s)
+    if after and curve.times_s[after - 1] == time_s:
+        return max(curve.bytes[bisect_left(curve.times_s, time_s) : after])
+    return min(curve.bytes[max(0, after - 1) : after + 1])

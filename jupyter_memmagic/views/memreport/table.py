@@ -1,0 +1,199 @@
+"""The report as a table, with the words that explain it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from jupyter_memmagic.records.report import Report, Step
+from jupyter_memmagic.records.units import MIB, format_duration, format_size
+from jupyter_memmagic.records.usage import largest, movement
+from jupyter_memmagic.views import wording
+from jupyter_memmagic.views.holders import finding_note
+from jupyter_memmagic.views.memreport.columns import COLUMNS, STILL, UNKNOWN, Column, in_order
+from jupyter_memmagic.views.page import Block, Prose, Row, Table, Text, Tone, shorten
+
+CELLS_SHOWN = 50
+_PARTS_SHOWN = 12
+_CODE_WIDTH = 32
+_IF_USED = ("swap", "workers", "gpu", "tensors")
+_STATUS_WORDS = {"error": "failed", "interrupted": "interrupted", "died": "died"}
+# Two runs of the same code differ by about this much.
+_SAME_BYTES, _SAME_SHARE = 4 * MIB, 0.05
+
+
+def table_page(report: Report, sort: str = "cell", top: int | None = CELLS_SHOWN) -> list[Block]:
+    if not report.steps:
+        return [Prose("No cell has run yet.", "faint")]
+    steps, columns = shown(report, sort, top).steps, used_columns(report)
+    rows = [header(columns)]
+    for step in steps:
+        rows += step_rows(step, columns, _PARTS_SHOWN if top else None)
+    blocks: list[Block] = [Table(rows, right=(0, *range(2, 2 + len(columns))))]
+    if hidden := len(report.steps) - len(steps):
+        blocks.append(Prose(f"And {hidden} more, which `%memreport --all` shows.", "faint"))
+    return blocks + legend(report)
+
+
+def shown(report: Report, sort: str, top: int | None) -> Report:
+    """With a `top`, only so many cells: the first in the order, or those that moved most."""
+    steps = in_order(report.steps, sort)
+    if top is not None:
+        steps = largest(steps, top, _movement) if sort == "cell" else steps[:top]
+    return replace(report, steps=steps)
+
+
+REPORT_PAGES: dict[type, Callable[[Any], list[Block]]] = {
+    Report: table_page,
+    Step: lambda step: table_page(Report(steps=[step])),
+}
+
+
+def headline(report: Report) -> Prose:
+    cells = [step for step in report.steps if step.kind == "cell"]
+    count, noun = (len(cells), "cell") if cells else (len(report.steps), "block")
+    elapsed = format_duration(sum(step.elapsed_s or 0 for step in cells or report.steps))
+    sentence = f"{count} {noun}{'s' * (count != 1)} ran in {elapsed}."
+    peak = max((step.host.peak_bytes or 0 for step in report.steps), default=0)
+    if peak:
+        # Later cells stand at the same height, but did not bring it about.
+        first = next(s for s in report.steps if (s.host.peak_bytes or 0) > peak - _SAME_BYTES)
+        limit = report.limit
+        room = f", of {format_size(limit.bytes)} ({limit.name})" if limit else ""
+        sentence += f" RAM peaked in {place(first)} at {format_size(peak)}{room}."
+    return Prose(sentence, "strong")
+
+
+def findings_page(report: Report) -> list[Block]:
+    blocks: list[Block] = []
+    for step in report.steps:
+        if notes := finding_notes(step):
+            blocks += [Table([[Text(place(step).capitalize(), "strong")]]), *notes]
+    return blocks
+
+
+def finding_notes(step: Step) -> list[Block]:
+    """A block and its cell may both have found the same thing."""
+    found = {(f.code, f.holder): f for one in (*step.parts, step) for f in one.findings}
+    return list(map(finding_note, found.values()))
+
+
+def place(step: Step) -> str:
+    if step.execution_count is not None:
+        return f"cell {step.execution_count}"
+    return f"block {shorten(step.name, _CODE_WIDTH)}" if step.name else f"a {step.kind}"
+
+
+def title(step: Step) -> str:
+    """A stage's or block's name, or a cell's first line that says something."""
+    if step.kind != "cell":
+        return f"{step.kind} {step.name or ''}".strip()
+    lines = [line.strip() for line in step.source.splitlines() if line.strip()]
+    telling = (line for line in lines if not line.startswith("%%") and line.strip("#%-= "))
+    return next(telling, lines[0] if lines else "")
+
+
+def used_columns(report: Report) -> list[Column]:
+    unused = _unused(report)
+    return [column for key, column in COLUMNS.items() if key not in unused]
+
+
+def header(columns: list[Column]) -> Row:
+    titles = ("cell", "code", *(column.title for column in columns), "findings")
+    return [Text(text, "strong") for text in titles]
+
+
+def step_rows(step: Step, columns: list[Column], most_parts: int | None = None) -> Iterator[Row]:
+    number = "" if step.execution_count is None else str(step.execution_count)
+    yield from _run_rows(step, number, "", columns)
+    parts = largest(step.parts, most_parts or len(step.parts), _movement)
+    for part in parts:
+        yield from _run_rows(part, "", "  ", columns)
+    if hidden := len(step.parts) - len(parts):
+        yield [Text(""), Text(f"  and {hidden} more; see --all", "faint")]
+
+
+def legend(report: Report) -> list[Block]:
+    steps, columns, unused = list(_all_steps(report)), used_columns(report), _unused(report)
+    texts = {column.text(step)[0] for step in steps for column in columns}
+    meanings = [
+        "delta: RAM kept",
+        "rise: most above the start",
+        "peak: most in all",
+        f"{STILL} under 1 MiB" * (STILL in texts),
+        f"{wording.SAMPLED} sampled" * (wording.SAMPLED in texts),
+        f"{UNKNOWN} unknown" * (UNKNOWN in texts),
+    ]
+    sentences = []
+    if unseen := [COLUMNS[key].title for key in unused if key != "tensors"]:
+        listed = " or ".join(filter(None, [", ".join(unseen[:-1]), unseen[-1]]))
+        sentences.append(f"No use of {listed} was seen.")
+    if any(not step.traced and step.elapsed_s and step.status != "died" for step in report.steps):
+        sentences.append("Only traced cells are searched for findings.")
+    if report.against:
+        sentences.append(f"Rows that say “was” are from {report.against}.")
+    return [
+        Table([[Text(meaning, "faint") for meaning in meanings if meaning]]),
+        *([Table([[Text(" ".join(sentences), "faint")]])] if sentences else []),
+        *(Prose(note, "faint") for note in report.notes),
+    ]
+
+
+def _run_rows(step: Step, number: str, indent: str, columns: list[Column]) -> Iterator[Row]:
+    yield [
+        Text(number, "faint"),
+        Text(shorten(indent + title(step), _CODE_WIDTH)),
+        *(Text(column.text(step), _tone(column.text(step))) for column in columns),
+        Text(_remarks(step), "warning"),
+    ]
+    if earlier := step.earlier:
+        moved = earlier.execution_count not in (None, step.execution_count)
+        label = f"{indent}  ↳ was" + f" (cell {earlier.execution_count})" * moved
+        remarks = "; ".join(filter(None, [_remarks(earlier), _verdict(step, earlier)]))
+        texts = ("", label, *(column.text(earlier) for column in columns), remarks)
+        yield [Text(text, "faint") for text in texts]
+
+
+def _tone(text: str) -> Tone:
+    return "faint" if text in (STILL, UNKNOWN) else "plain"
+
+
+def _remarks(step: Step) -> str:
+    codes = dict.fromkeys(finding.code for finding in step.findings)
+    status = None if "kernel-died" in codes else _STATUS_WORDS.get(step.status)
+    return ", ".join(filter(None, [status, *codes]))
+
+
+def _verdict(step: Step, earlier: Step) -> str:
+    """By the rise, as a re-run's delta is less by whatever of the first run it replaces."""
+    if step.status != "ok" or earlier.status != "ok":
+        return ""
+    changes = []
+    on_gpu = "tensors" if step.tensors.peak_bytes else "gpu"
+    for usage, name in (("host", "RAM"), ("workers", "in workers"), (on_gpu, "on the GPU")):
+        now, then = (getattr(one, usage).rise_bytes for one in (step, earlier))
+        if None not in (now, then) and abs(now - then) > max(_SAME_BYTES, then * _SAME_SHARE):
+            changes.append(f"{format_size(abs(now - then))} {'more' if now > then else 'less'}")
+            changes[-1] += f" {name}" * (usage != "host")
+    return "now " + ", ".join(changes) if changes else ""
+
+
+def _unused(report: Report) -> list[str]:
+    steps = list(_all_steps(report))
+    return [
+        key
+        for key in _IF_USED
+        if all((COLUMNS[key].value(step) or 0) < wording.NOISE_BYTES for step in steps)
+    ]
+
+
+def _all_steps(report: Report) -> Iterator[Step]:
+    for step in report.steps:
+        for one in (step, *step.parts):
+            yield from filter(None, [one, one.earlier])
+
+
+def _movement(step: Step) -> int:
+    """What failed or has a finding is never left out for what is merely large."""
+    usages = (step.host, step.swap, step.workers, step.gpu, step.tensors)
+    return max(map(movement, usages)) + sys.maxsize * bool(_remarks(step))

@@ -1,0 +1,185 @@
+"""The report's matplotlib timeline: the cells end to end, without the pauses between them."""
+
+import io
+import re
+import warnings
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from jupyter_memmagic.records.curve import Point, thin
+from jupyter_memmagic.records.report import Report, Step
+from jupyter_memmagic.records.units import GIB, MIB, format_size
+from jupyter_memmagic.views.figure import NotebookFigure
+from jupyter_memmagic.views.page import Picture, printable, shorten
+from jupyter_memmagic.views.series import BLUE, GREEN, GREY, ORANGE, PURPLE, Series
+
+_RED = "#d9534f"
+_PANELS = {
+    "Host": (("host", "RAM", BLUE), ("workers", "workers", ORANGE), ("swap", "swap", PURPLE)),
+    "GPU": (("gpu", "this kernel", PURPLE), ("tensors", "tensors", GREEN)),
+}
+# Shares of the plot's width.
+_NARROWEST, _NUMBER_ROOM, _STAGE_ROOM = 0.04, 0.025, 0.02
+_MAX_BANDS = 40
+# Grey on nothing reads on a light page and on a dark one.
+_STYLE = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), GREY),
+    **dict.fromkeys(("xtick.color", "ytick.color", "grid.color"), GREY),
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
+    "svg.fonttype": "none",
+    "svg.hashsalt": "memmagic",
+}
+
+
+class _Slot(NamedTuple):
+    """Where a step lies on an axis from 0 to 1."""
+
+    step: Step
+    left: float
+    width: float
+
+    def x(self, time_s: float) -> float:
+        return self.left + self.width * min(1, time_s / (self.step.elapsed_s or 1))
+
+
+def draw(report: Report) -> Figure:
+    slots = _slots(report.steps)
+    panels = {name: _series(slots, wanted) for name, wanted in _PANELS.items()}
+    panels = {name: series for name, series in panels.items() if series or name == "Host"}
+    with matplotlib.style.context(["default", _STYLE]):
+        figure = NotebookFigure(figsize=(8.6, 0.7 + 1.7 * len(panels)), layout="constrained")
+        grid: Any = figure.subplots(len(panels), 1, sharex=True, squeeze=False)
+        for axes, (name, series) in zip(grid[:, 0], panels.items(), strict=True):
+            _draw_panel(axes, name, series, slots, report)
+        _draw_stages(grid[0, 0], slots)
+        _number_cells(grid[-1, 0], slots)
+    return figure
+
+
+def picture(report: Report) -> Picture:
+    image = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the text, so it does not matter which glyphs matplotlib's font has.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        draw(report).savefig(image, format="svg", metadata=unsigned)
+    svg = image.getvalue()
+    # A notebook stores this, and six decimals for every point would double its size.
+    svg = re.sub(r"<[^>]+>\s*(?=<)|<[^>]+>", lambda tag: _compact(tag[0]), svg[svg.index("<svg") :])
+    return Picture(svg, "Memory over all cells, in the order in which they ran")
+
+
+def _compact(tag: str) -> str:
+    tag = re.sub(r"(\.\d\d)\d+", r"\1", " ".join(tag.split()))
+    return tag.replace("'DejaVu Sans'", "Helvetica, Arial")
+
+
+def _slots(steps: list[Step]) -> list[_Slot]:
+    """A cell of a millisecond can hold the peak, so none is too narrow to see."""
+    total_s = sum(step.elapsed_s or 0 for step in steps) or 1
+    least = min(_NARROWEST, 0.5 / max(1, len(steps)))
+    widths = [max(least, (step.elapsed_s or 0) / total_s) for step in steps]
+    whole = sum(widths)
+    lefts = accumulate(widths, initial=0.0)
+    return [_Slot(s, x / whole, w / whole) for s, x, w in zip(steps, lefts, widths, strict=False)]
+
+
+def _series(slots: list[_Slot], wanted: tuple[tuple[str, str, str], ...]) -> list[Series]:
+    found = []
+    for figure, name, colour in wanted:
+        points = [point for slot in slots for point in _points(slot, figure)]
+        if any(size >= MIB for _, size in points):
+            found.append(Series(name, colour, thin(points, 250) if len(points) > 500 else points))
+    return found
+
+
+def _points(slot: _Slot, figure: str) -> list[Point]:
+    usage, curve = getattr(slot.step, figure), slot.step.timeline.get(figure)
+    if curve and max(curve.bytes) >= (usage.peak_bytes or 0) * 0.9:
+        return [(slot.x(time_s), size) for time_s, size in curve.points()]
+    # Nobody sampled this figure, as for workers on other machines.
+    outline = ((0, usage.before_bytes), (0.5, usage.peak_bytes), (1, usage.after_bytes))
+    return [(slot.left + slot.width * at, size) for at, size in outline if size is not None]
+
+
+def _draw_panel(
+    axes: Any, name: str, series: list[Series], slots: list[_Slot], report: Report
+) -> None:
+    highest = max((size for one in series for _, size in one.points), default=0)
+    limit = report.limit if name == "Host" else None
+    limit = limit if limit and limit.bytes < 2 * highest else None
+    top = 1.18 * max(highest, limit.bytes if limit else 0)
+    unit, unit_name = (GIB, "GiB") if highest >= 2 * GIB else (MIB, "MiB")
+    if len(slots) <= _MAX_BANDS:
+        for slot in slots[1::2]:
+            axes.axvspan(slot.left, slot.left + slot.width, color=GREY, alpha=0.1, linewidth=0)
+    for one in series:
+        xs, sizes = [x for x, _ in one.points], [size / unit for _, size in one.points]
+        axes.plot(xs, sizes, color=one.colour, linewidth=1.4, label=one.name)
+    if series:
+        _mark_peak(axes, series[0], unit, died=name == "Host" and slots[-1].step.status == "died")
+    if limit:
+        axes.axhline(limit.bytes / unit, color=_RED, linewidth=1, linestyle="--", label="limit")
+    if len(series) > 1 or limit or name != "Host":
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0)
+    axes.set(xlim=(0, 1.005), ylim=(0, top / unit or 1))
+    axes.set_ylabel(f"{'RAM' if name == 'Host' else name} ({unit_name})")
+    axes.locator_params(axis="y", nbins=4)
+    axes.tick_params(length=0)
+    axes.grid(axis="y", alpha=0.2)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _mark_peak(axes: Any, series: Series, unit: int, died: bool) -> None:
+    x, peak = max(series.points, key=lambda point: point[1])
+    axes.plot([x], [peak / unit], "o", color=series.colour, markersize=4)
+    axes.annotate(
+        f"peak {format_size(peak)}",
+        (x, peak / unit),
+        xytext=(0, 6),
+        textcoords="offset points",
+        ha="right" if x > 0.93 else "left" if x < 0.07 else "center",
+        color=series.colour,
+    )
+    if died:
+        x, last = series.points[-1]
+        axes.plot([x], [last / unit], "X", color=_RED, markersize=8, clip_on=False)
+
+
+def _draw_stages(axes: Any, slots: list[_Slot]) -> None:
+    taken = 0.0
+    for slot in slots:
+        stages = [part for part in slot.step.parts if part.kind == "stage"]
+        for stage, end_s in zip(stages, accumulate(s.elapsed_s or 0 for s in stages), strict=True):
+            if (x := slot.x(end_s)) - taken < _STAGE_ROOM:
+                continue
+            taken = x
+            axes.axvline(x, ymax=0.84, color=GREY, linestyle=":", linewidth=1)
+            axes.annotate(
+                printable(shorten(stage.name or "", 18)),
+                (x, 0),
+                xytext=(-2, 4),
+                textcoords="offset points",
+                rotation=90,
+                ha="right",
+                fontsize=8,
+                parse_math=False,
+            )
+
+
+def _number_cells(axes: Any, slots: list[_Slot]) -> None:
+    """Where numbers would collide, those of the cells that rose most are kept."""
+    numbered = [slot for slot in slots if slot.step.execution_count is not None]
+    room = _NUMBER_ROOM * (2 if len(slots) > 99 else 1)
+    ticks: dict[float, str] = {}
+    for slot in sorted(numbered, key=lambda slot: -(slot.step.host.rise_bytes or 0)):
+        middle = slot.left + slot.width / 2
+        if all(abs(middle - other) >= room for other in ticks):
+            ticks[middle] = str(slot.step.execution_count)
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set_xlabel("Cells over time, with quick ones widened")

@@ -1,0 +1,126 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.trace import Allocator, Gpu, Stage
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.views.memreport.reruns import compared
+from tests.memreport.made_up import cell, curve, report_of, rows, usage
+from tests.support.sizes import GIB, MIB
+
+LEAK = Finding("steady-growth", "It grows.", "Keep less.")
+
+
+def test_every_figure_has_its_column():
+    torch = Allocator("torch", usage(0, 300, 900), usage(0, 1000, 1000))
+    trace = cell(
+        7,
+        "%%memtrace\n\nfit()",
+        host=usage(100, 170, 553),
+        committed=usage(500, 900, 900),
+        swap=usage(0, 20, 30, False),
+        children=usage(0, 0, 250, False),
+        gpus=[Gpu(0, "a", "T4", 16 * GIB, usage(0, 3000, 3000), usage(0, 1536, 1536), [torch])],
+        findings=[LEAK],
+    )
+    assert rows(report_of(trace))[:2] == [
+        "cell code delta rise peak committed swap workers GPU tensors time findings",
+        "7 fit() +70 MiB +453 MiB 553 MiB +400 MiB ~30 MiB ~250 MiB 1.5 GiB 900 MiB 1.0 s steady-growth",
+    ]
+
+
+def test_unknown_is_neither_zero_nor_first():
+    report = report_of(cell(1, "a", host=Usage()), cell(2, "b"), cell(3, "c", rise=50))
+    assert rows(report, sort="rise")[1:4] == [
+        "3 c · +50 MiB 150 MiB ? 1.0 s",
+        "2 b · · 100 MiB ? 1.0 s",
+        "1 a ? ? ? ? 1.0 s",
+    ]
+
+
+def test_a_long_table_keeps_findings_and_the_largest():
+    traces = [cell(n, f"step({n})", rise=n, findings=[LEAK] * (n == 2)) for n in range(1, 200)]
+    shown = rows(report_of(*traces), top=3)
+    assert [row.split()[0] for row in shown[1:4]] == ["2", "198", "199"]
+    assert shown[4].startswith("And 196 more")
+
+
+def test_stages_and_blocks_come_below_their_cell():
+    stages = [Stage(n, at, usage(100, 100, 120), Usage()) for n, at in (("a", 0.25), ("b", 1))]
+    whole = cell(
+        1, stages=stages, children=usage(0, 0, 80), timeline={"children": curve(0, 0, 0, 80, 0)}
+    )
+    (step,) = report_of(cell(1, "", label="load"), whole).steps
+    assert [(p.kind, p.name, p.elapsed_s, p.workers.peak_bytes) for p in step.parts] == [
+        ("stage", "a", 0.25, 0),
+        ("stage", "b", 0.75, 80 * MIB),
+        ("block", "load", 1, None),
+    ]
+
+
+@pytest.mark.parametrize(("children", "expected"), [(0, 500), (520, 520)], ids=["remote", "local"])
+def test_a_clusters_workers_are_counted_once(children, expected):
+    workers = [SimpleNamespace(host=usage(100, 100, peak)) for peak in (200, 300)]
+    (step,) = report_of(cell(1, workers=workers, children=usage(0, 0, children))).steps
+    assert step.workers.peak_bytes == expected * MIB
+
+
+def test_peaks_at_different_times_are_not_added():
+    timeline = {"host": curve(100, 500, 100, 100, 100), "children": curve(0, 0, 0, 450, 0)}
+    (step,) = report_of(cell(1, rise=400, children=usage(0, 0, 450), timeline=timeline)).steps
+    assert step.total_peak_bytes == 550 * MIB
+
+
+def test_a_gpu_peak_that_the_driver_missed_still_counts():
+    torch = Allocator("torch", usage(0, 0, 4000), usage(0, 0, 4096))
+    idle = Gpu(0, "a", "T4", 16 * GIB, usage(9000, 9000, 9000), usage(0, 0, 0))
+    busy = Gpu(1, "b", "T4", 16 * GIB, usage(0, 400, 400), usage(0, 400, 400, False), [torch])
+    assert report_of(cell(1, gpus=[idle, busy])).steps[0].gpu.peak_bytes == 4 * GIB
+
+
+def test_an_edited_cell_is_shown_against_its_run_before():
+    report = report_of(
+        cell(1, "slow()", rise=400, cell_id="a", findings=[LEAK]),
+        cell(2, "slow()", cell_id="b"),
+        cell(3, "lean()", rise=20, cell_id="a"),
+    )
+    assert [step.earlier and step.earlier.execution_count for step in report.steps] == [
+        None,
+        None,
+        1,
+    ]
+    assert (
+        rows(report)[4]
+        == "↳ was (cell 1) · +400 MiB 500 MiB ? 1.0 s steady-growth; now 380 MiB less"
+    )
+
+
+def test_a_run_that_failed_proves_nothing():
+    report = report_of(cell(1, "f()", rise=400), cell(2, "%%memtrace\nf()", status="error"))
+    assert rows(report)[3] == "↳ was (cell 1) · +400 MiB 500 MiB ? 1.0 s"
+
+
+def test_a_label_in_a_loop_is_no_rerun():
+    def epochs(count, *rises):
+        return [*(cell(count, "", rise, label="epoch") for rise in rises), cell(count, f"v{count}")]
+
+    first, second = report_of(*epochs(1, 10, 20), *epochs(2, 1, 2, 3)).steps
+    assert [part.earlier for part in first.parts] == [None, None]
+    earlier = [part.earlier and part.earlier.host.rise_bytes // MIB for part in second.parts]
+    assert earlier == [10, 20, None]
+
+
+def test_against_a_notebook_without_ids_that_has_been_edited():
+    def run(*sources):
+        report = report_of(*(cell(n, source) for n, source in enumerate(sources, 1)))
+        return replace(report, steps=[replace(s, position=s.execution_count) for s in report.steps])
+
+    now = compared(run("a", "lean", "new", "c"), run("a", "slow", "c"), "old.json")
+    assert [step.earlier and step.earlier.position for step in now.steps] == [1, 2, None, 3]
+
+
+def test_wide_characters_keep_the_columns_straight():
+    wide, plain = repr(report_of(cell(1, "数据"), cell(2, "data"))).splitlines()[1:3]
+    assert wide.replace("数据", "data")[4:] == plain[4:]
