@@ -1,0 +1,47 @@
+"""`jupyter memmagic run`."""
+
+import argparse
+from typing import Any
+
+from jupyter_memmagic.records.size_text import parse_size
+from jupyter_memmagic.views.memreport.options import add_options
+
+_EXIT_CODES = (
+    "Exit codes: 0 all is well; 1 over budget; 2 a wrong argument or file; 3 a cell failed; "
+    "4 the kernel died; 5 no kernel that can be measured; 70 a fault of ours; 130 interrupted."
+)
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run a notebook and report the memory of every cell",
+        description="Run a notebook, which is not changed, and report the memory of every cell.",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("notebook", metavar="NOTEBOOK")
+    parser.add_argument("--kernel", metavar="NAME", help="use this kernel, not the notebook's own")
+    parser.add_argument(
+        "--max-peak",
+        type=_size,
+        metavar="SIZE",
+        help="budget for the RAM of the kernel and its child processes, such as 4GiB",
+    )
+    parser.add_argument(
+        "--max-gpu-peak", type=_size, metavar="SIZE", help="budget for its memory on any one GPU"
+    )
+    add_options(parser)
+    parser.set_defaults(perform=_perform)
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _perform(options: argparse.Namespace) -> int:
+    from jupyter_memmagic.cli.run.command import perform  # The other commands need no nbclient.
+
+    return perform(options)

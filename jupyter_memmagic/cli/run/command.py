@@ -1,0 +1,110 @@
+"""The course of `jupyter memmagic run`: check, run, save, print, judge."""
+
+import argparse
+import os
+import sys
+import traceback
+
+from jupyter_memmagic.cli.run import budget
+from jupyter_memmagic.cli.run.choice import choose_kernel
+from jupyter_memmagic.cli.run.execution import Execution
+from jupyter_memmagic.cli.run.outcome import Exit, Refusal, tell
+from jupyter_memmagic.cli.run.reading import read_notebook
+from jupyter_memmagic.records.failure import Crash
+from jupyter_memmagic.records.report import Report
+from jupyter_memmagic.records.report_json import ReportError, read_report
+from jupyter_memmagic.views import text
+from jupyter_memmagic.views.holders import holder_table
+from jupyter_memmagic.views.memreport import table
+from jupyter_memmagic.views.memreport.export import check_targets, export
+from jupyter_memmagic.views.memreport.options import targets
+from jupyter_memmagic.views.memreport.reruns import compared, with_reruns
+from jupyter_memmagic.views.page import Block, Prose
+
+_VARIABLES_SHOWN = 5
+
+
+def perform(options: argparse.Namespace) -> Exit:
+    try:
+        return _perform(options)
+    except Refusal as refusal:
+        tell(str(refusal))
+        return refusal.code
+    except ReportError as error:
+        tell(str(error))
+        return Exit.WRONG_INPUT
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except Exception:  # Python would exit with 1, which here means "over budget".
+        traceback.print_exc()
+        return Exit.OUR_FAULT
+
+
+def _perform(options: argparse.Namespace) -> Exit:
+    notebook = read_notebook(options.notebook)
+    check_targets(targets(options))
+    saved = read_report(options.against) if options.against else None
+    execution = Execution(notebook, choose_kernel(notebook, options.kernel))
+    execution.run()
+    report = execution.report
+    if execution.code and not report.steps:
+        raise Refusal(execution.code, execution.ending)
+    report = compared(report, saved, options.against) if saved else with_reruns(report)
+    unsaved = _save(report, options)
+    _print(_page(report, options.sort, execution.crash))
+    if execution.ending:
+        for line in ["", *execution.ending.splitlines()]:
+            tell(line)
+    return next(filter(None, [execution.code, _judge(report, options), unsaved]), Exit.OK)
+
+
+def _save(report: Report, options: argparse.Namespace) -> Exit:
+    code = Exit.OK
+    for kind, name in targets(options).items():
+        try:
+            export(report, kind, name, options.sort)
+            tell(f"Saved {name}.")
+        except ReportError as error:
+            tell(str(error))
+            code = Exit.WRONG_INPUT
+    return code
+
+
+def _print(page: list[Block]) -> None:
+    try:
+        print(text.render(page), flush=True)
+    except BrokenPipeError:  # A reader such as `head` has left, which must not change the verdict.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _page(report: Report, sort: str, crash: Crash | None) -> list[Block]:
+    if not report.steps:
+        return [Prose("The notebook has no code to run.")]
+    gap = Prose("")
+    page = [gap, table.headline(report), gap, *table.table_page(report, sort, top=None)]
+    if findings := table.findings_page(report):
+        page += [gap, *findings]
+    if crash and crash.variables:
+        page += [gap, Prose("The largest variables before that cell:")]
+        page.append(holder_table(crash.variables[:_VARIABLES_SHOWN]))
+    return page
+
+
+def _judge(report: Report, options: argparse.Namespace) -> Exit:
+    """A budget that nothing could be held against does not pass in silence."""
+    overruns: list[str] = []
+    blind = []
+    if options.max_peak:
+        overruns += budget.ram_overruns(report, options.max_peak)
+        blind = [str(s.execution_count) for s in report.steps if s.total_peak_bytes is None]
+        if blind:
+            tell(f"--max-peak was not checked in cell {', '.join(blind)}, where RAM is unknown.")
+    if options.max_gpu_peak:
+        overruns += budget.gpu_overruns(report, options.max_gpu_peak)
+        if all(step.gpu.peak_bytes is None for step in report.steps):
+            tell("--max-gpu-peak had nothing to check: no use of a GPU was seen.")
+    for line in overruns:
+        tell(line)
+    if overruns:
+        return Exit.OVER_BUDGET
+    return Exit.NO_KERNEL if blind and len(blind) == len(report.steps) else Exit.OK

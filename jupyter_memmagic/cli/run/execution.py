@@ -1,0 +1,146 @@
+"""Runs a notebook's cells, and fetches each one's figures before the next can kill the kernel."""
+
+import asyncio
+import contextlib
+import re
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nbclient.exceptions import DeadKernelError
+
+from jupyter_memmagic.cli.run.interruption import Interruption
+from jupyter_memmagic.cli.run.kernel import Kernel
+from jupyter_memmagic.cli.run.outcome import Exit, Refusal, naming, tell
+from jupyter_memmagic.cli.run.reading import Cell, Notebook
+from jupyter_memmagic.live.crash_report import crash_of
+from jupyter_memmagic.recorder.reader import JournalError, read_digest, read_last_row
+from jupyter_memmagic.records.failure import Crash
+from jupyter_memmagic.records.report import Report, Step
+from jupyter_memmagic.views.memreport.table import title
+from jupyter_memmagic.views.memreport.tally import last_step
+from jupyter_memmagic.views.page import shorten
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_LAST_ROW_WAIT_S = 2.0
+_LAST_WORDS = 5
+_ERROR_WIDTH = 300
+
+
+class Execution:
+    """After `run`: `report` as far as it got, and in `code` and `ending` why no further."""
+
+    def __init__(self, notebook: Notebook, kernel_name: str) -> None:
+        self.report = Report(notebook=notebook.path.name)
+        self.code, self.ending = Exit.OK, ""
+        self.crash: Crash | None = None
+        self._notebook, self._kernel_name = notebook, kernel_name
+        self._interruption = Interruption()
+        self._journal: Path | None = None
+
+    def run(self) -> None:
+        with self._interruption.listening(), tempfile.TemporaryFile("a+b") as log:
+            asyncio.run(self._run(Kernel(self._kernel_name, self._notebook.path, log)))
+
+    async def _run(self, kernel: Kernel) -> None:
+        watch = asyncio.ensure_future(self._interruption.pass_on(kernel))
+        try:
+            await kernel.start()
+            for number, cell in enumerate(self._notebook.cells, 1):
+                if self.code or self._interruption.count:
+                    break
+                await self._run_cell(kernel, number, cell)
+        except Refusal as refusal:
+            self.code, self.ending = refusal.code, str(refusal)
+        finally:
+            watch.cancel()
+            await kernel.close()
+        if self._interruption.count and self.code != Exit.INTERRUPTED:
+            self.code, self.ending = Exit.INTERRUPTED, "Interrupted."
+
+    async def _run_cell(self, kernel: Kernel, number: int, cell: Cell) -> None:
+        blank = Step(
+            execution_count=number, position=cell.position, cell_id=cell.id, source=cell.source
+        )
+        try:
+            self._journal = await kernel.prepare()
+            tell(f"[{number}/{len(self._notebook.cells)}] {shorten(title(blank), 70)}")
+            reply = await kernel.run(cell.source)
+            if any(_asks_to_exit(payload) for payload in reply.get("payload", [])):
+                self._add(blank, Step())
+                if cell is not self._notebook.cells[-1]:
+                    self._end(Exit.KERNEL_DIED, f"The kernel was told to exit by {naming(blank)}.")
+                return
+            measured = await kernel.collect(reply.get("execution_count", number))
+        except DeadKernelError:
+            await self._mourn(kernel, blank)
+            return
+        error = _error(reply)
+        # A cell that unloads the extension has no trace.
+        cells = [step for step in measured.steps if step.kind == "cell"]
+        step = cells[-1] if cells else Step(status="error" if error else "ok")
+        self._add(blank, replace(step, error=error, traced=bool(cells)))
+        notes = list(dict.fromkeys(self.report.notes + measured.notes))
+        self.report = replace(self.report, limit=measured.limit or self.report.limit, notes=notes)
+        if self._interruption.count:
+            self._end(Exit.INTERRUPTED, f"Interrupted in {naming(blank)}.")
+        elif error and not cell.may_fail:
+            traceback = _COLOURS.sub("", "\n".join(reply.get("traceback", []))).strip()
+            verdict = f"Failed in {naming(blank)}: {error}"
+            self._end(Exit.CELL_FAILED, f"{traceback}\n\n{verdict}".strip())
+
+    async def _mourn(self, kernel: Kernel, blank: Step) -> None:
+        crash = await self._read_crash()
+        # A kernel can also die between two cells, and then this one has no figures.
+        step = last_step(crash) if crash and crash.source is not None else Step(status="died")
+        if self._interruption.count:
+            self._add(blank, replace(step, status="interrupted", findings=[]))
+            self._end(Exit.INTERRUPTED, f"Interrupted in {naming(blank)}.")
+            return
+        self._add(blank, replace(step, findings=crash.findings if crash else []))
+        self.crash = crash
+        self.report = replace(self.report, limit=(crash and crash.limit) or self.report.limit)
+        words = kernel.last_words()[-_LAST_WORDS:]
+        lines = (
+            ["The last that the kernel printed:", *(f"  {w}" for w in words), ""] if words else []
+        )
+        verdict = f"The kernel died in {naming(blank, step.peak_line)}."
+        self._end(Exit.KERNEL_DIED, "\n".join([*lines, verdict]))
+
+    async def _read_crash(self) -> Crash | None:
+        if self._journal is None:
+            return None
+        # The recorder's last row has the signal. It never comes if the recorder was killed too.
+        deadline = time.monotonic() + _LAST_ROW_WAIT_S
+        while read_last_row(self._journal).get("type") != "exit" and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        with contextlib.suppress(JournalError):
+            return crash_of(read_digest(self._journal))
+        return None
+
+    def _add(self, blank: Step, measured: Step) -> None:
+        """The kernel has the figures, and only the file has the cell's place and id."""
+        step = replace(
+            measured,
+            execution_count=blank.execution_count,
+            position=blank.position,
+            cell_id=blank.cell_id,
+            source=blank.source,
+        )
+        self.report.steps.append(step)
+
+    def _end(self, code: Exit, ending: str) -> None:
+        self.code, self.ending = code, ending
+
+
+def _error(reply: dict[str, Any]) -> str | None:
+    if reply["status"] == "ok":
+        return None
+    message = _COLOURS.sub("", str(reply.get("evalue", ""))).strip().partition("\n")[0]
+    return shorten(": ".join(filter(None, [reply.get("ename", "Aborted"), message])), _ERROR_WIDTH)
+
+
+def _asks_to_exit(payload: dict[str, Any]) -> bool:
+    return payload.get("source") == "ask_exit" and not payload.get("keepkernel")

@@ -1,0 +1,42 @@
+"""How a run can end, and how that is said."""
+
+import sys
+from enum import IntEnum
+
+from jupyter_memmagic.records.report import Step
+from jupyter_memmagic.views.memreport.table import title
+from jupyter_memmagic.views.page import printable, printable_lines, shorten
+
+
+class Exit(IntEnum):
+    OK = 0
+    OVER_BUDGET = 1
+    WRONG_INPUT = 2
+    CELL_FAILED = 3
+    KERNEL_DIED = 4
+    NO_KERNEL = 5
+    OUR_FAULT = 70
+    INTERRUPTED = 130
+
+
+class Refusal(Exception):
+    """The notebook cannot be run. The message is one line."""
+
+    def __init__(self, code: Exit, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def tell(line: str) -> None:
+    """Standard output is for the report alone."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def naming(step: Step, line: int | None = None) -> str:
+    """The numbers that a saved notebook shows may be from any run, so the place is given too."""
+    lines = printable_lines(step.source)
+    if line and line <= len(lines):
+        code = f"line {line}: {shorten(lines[line - 1].strip(), 60)}"
+    else:
+        code = f"starting with: {shorten(title(step), 60)}"
+    return f"cell {step.execution_count} (number {step.position} from the top, {code})"
