@@ -1,0 +1,97 @@
+"""Every demo makes its point, both as it is saved and when it is run now."""
+
+import re
+
+import nbformat
+import pytest
+
+from tests.demos.refresh import DEMOS, execute
+
+
+class Demo:
+    def __init__(self, notebook):
+        self.cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+    def said(self, code):
+        """The text under the last cell that has this code in it."""
+        outputs = [cell for cell in self.cells if code in cell.source][-1].outputs
+        return "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+
+
+def mebibytes(pattern, text):
+    """The size that stands where the pattern has SIZE."""
+    found = re.search(pattern.replace("SIZE", r"~?([-+]?[\d.]+) ([KMG])iB"), text)
+    assert found, text
+    return float(found[1]) * 1024 ** ("KMG".index(found[2]) - 1)
+
+
+def quickstart(demo):
+    assert mebibytes("line 3 +peak SIZE", demo.said("spread =")) == pytest.approx(381, abs=8)
+    assert mebibytes("↳ was .* now SIZE less", demo.said("%memreport")) == pytest.approx(229, abs=8)
+
+
+def epoch_creep(demo):
+    leaking = demo.said("gc.collect()")
+    assert re.search(r"every iteration of line 4.*`patience.losses`.*\[steady-growth]", leaking)
+    assert mebibytes("grows by SIZE", leaking) == pytest.approx(12, abs=2)
+    assert re.search(r"`patience.losses`.*\[autograd-graph]", leaking)
+    assert not re.search("steady-growth|autograd-graph", demo.said("no_grad"))
+    assert demo.said("%memreport").count("autograd-graph") == 1
+
+
+def sliced_model(demo):
+    sliced = demo.said("sliced.fit")
+    assert re.search(r"`sliced`.* nodes.*`per_frame` is applied 24 times.*\[large-graph]", sliced)
+    assert mebibytes("first fit +SIZE", sliced) > 100
+    assert not re.search(r"second fit +\+\d{3}", sliced)
+    assert "large-graph" not in demo.said("folded.fit")
+    assert demo.said("allclose") == "True"
+
+
+def sudden_death(demo):
+    crash = demo.said("%memcrash")
+    assert "died in cell 3, line 2, most likely for lack of memory" in crash
+    assert "of 600 MiB" in crash
+    assert re.search(r"\nphotos +160 MiB", crash)
+    assert "[memguard]" in demo.said("except KeyboardInterrupt")
+    assert "Averaged all 40" in demo.said("total +=")
+    assert mebibytes("peak SIZE", demo.said("total +=")) < 100
+
+
+def cpu_to_gpu(demo):
+    assert mebibytes("\nspectra +SIZE", demo.said("%memwho")) == pytest.approx(146, abs=1)
+    assert mebibytes("libraries +SIZE", demo.said("%memwho")) > 200
+    needs = demo.said("%memfit")
+    assert mebibytes("weights +SIZE", needs) < 1
+    assert mebibytes("needs about SIZE", needs) < 2048
+    assert mebibytes("↳ was .* now SIZE less", demo.said("%memreport")) > 100
+
+
+def unet_batch(demo):
+    error = demo.said("mm.explain")
+    assert all(part in error for part in ("256 MiB", "up_sampling2d_3", "line 3 of cell 12"))
+    assert mebibytes("needs about SIZE", demo.said("--gpu 4GB")) > 3500
+    small, large = map(int, re.findall(r"GB': (\d+)", demo.said("max_batch")))
+    assert 1 <= small < 8 <= large <= 24
+    assert mebibytes("SIZE is safe", demo.said("--gpu 8GB")) <= 8192
+
+
+POINTS = {
+    point.__name__: point
+    for point in (quickstart, epoch_creep, sliced_model, sudden_death, cpu_to_gpu, unet_batch)
+}
+every_demo = pytest.mark.parametrize("path", sorted(DEMOS.glob("*.ipynb")), ids=lambda p: p.stem)
+
+
+@every_demo
+def test_as_saved(path):
+    POINTS[path.stem](Demo(nbformat.read(path, as_version=4)))
+    assert not re.search(
+        r"""[\s"'(]/(home|root|tmp|usr|work|Users)/|site-packages""", path.read_text()
+    )
+
+
+@pytest.mark.slow
+@every_demo
+def test_when_run(path):
+    POINTS[path.stem](Demo(execute(path)))
