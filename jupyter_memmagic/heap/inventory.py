@@ -3,6 +3,7 @@
 from typing import Any
 
 from jupyter_memmagic.heap import roots
+from jupyter_memmagic.heap.variables import Variables
 from jupyter_memmagic.heap.walk import Root, Walk
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.units import MIB
@@ -18,18 +19,18 @@ class Inventory:
         self.namespace, self.shell = namespace, shell
         self.cells: dict[str, int | None] = {}
         self.identities: dict[str, int] = {}
+        self._variables = Variables(namespace, shell)
         self._census: Census | None = None
         self._taken_at: dict[str, int] = {}
         self._rebound = True
 
     def roots(self) -> list[Root]:
-        return [*roots.variables(self.namespace, self.shell), *roots.hidden_roots(self.shell)]
+        variables = (Root(name, value) for name, value in self._variables.items())
+        return [*variables, *roots.hidden_roots(self.shell)]
 
     def note_bindings(self, execution_count: int | None) -> None:
         """Call after each cell. It keeps ids only, so it keeps nothing alive."""
-        identities = {
-            root.name: id(root.value) for root in roots.variables(self.namespace, self.shell)
-        }
+        identities = {name: id(value) for name, value in self._variables.items()}
         if identities != self.identities:
             self.cells = {
                 name: self.cells[name] if self.identities.get(name) == identity else execution_count

@@ -1,30 +1,13 @@
-"""Where a walk starts: the user's variables first, then what `%whos` cannot see."""
+"""Where a walk goes after the user's variables: what `%whos` cannot see."""
 
-import re
 import sys
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 from jupyter_memmagic.heap.walk import Root
 from jupyter_memmagic.probes.frameworks.base import imported
 
 FIGURES = "plt.get_fignums()"
-_IPYTHONS_OWN = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[iod]h|In|Out|exit|quit|get_ipython|__\w+__")
-
-
-def variables(namespace: dict[str, Any], shell: Any) -> Iterator[Root]:
-    hidden = shell.user_ns_hidden if shell else {}
-    for name, value in list(namespace.items()):
-        if type(name) is not str or type(value) is ModuleType:
-            continue
-        if name[:1] in "_IOeqg" and _IPYTHONS_OWN.fullmatch(name):
-            # `_` is a variable like any other once the user has assigned to it.
-            users_own = name == "_" and not (shell and value is shell.displayhook._)
-            if not users_own:
-                continue
-        if name not in hidden or hidden[name] is not value:
-            yield Root(name, value)
 
 
 def hidden_roots(shell: Any) -> Iterator[Root]:

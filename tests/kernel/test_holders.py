@@ -49,8 +49,10 @@ SMALL_OBJECTS = {
 
 @pytest.fixture(scope="module")
 def kernel():
-    # Polars' allocator would otherwise give pages back only after some seconds.
-    with Kernel(env={"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}) as kernel:
+    # Polars' allocator would otherwise give pages back only after some seconds, and the pool that
+    # TensorFlow uses on recent processors never.
+    env = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    with Kernel(env=env) as kernel:
         kernel.do(SETUP)
         yield kernel
 
