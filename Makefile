@@ -7,7 +7,7 @@ READY := .venv/ready
 STATIC := jupyter_memmagic/static
 NPM := PATH="$(BIN):$$PATH" npm --prefix labextension --silent
 
-.PHONY: demo test test-all test-oom lint bench notebooks browser installed front-end check-front-end
+.PHONY: demo test test-all test-oom test-windows lint bench notebooks browser installed front-end check-front-end
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -48,6 +48,11 @@ test-oom: $(READY)
 	@command -v qemu-system-x86_64 && command -v busybox && ls /boot/vmlinuz-* || \
 		(apt-get update -qq && apt-get install -y -qq qemu-system-x86 busybox-static cpio linux-image-amd64)
 	$(BIN)/pytest -m oom
+
+# Windows' own Python, under Wine. Needs Debian on x86-64, and micromamba or conda.
+test-windows:
+	PYTHON="$(PYTHON)" tests/support/wine.sh \
+		tests/platforms/test_this_system.py tests/platforms/test_windows.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,14 +2,18 @@
 
 from typing import NamedTuple
 
+from jupyter_memmagic.diagnosis.pressure import describe_strain
 from jupyter_memmagic.records.failure import Cause, Crash
 from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.trace import WINDOWS
 from jupyter_memmagic.records.units import format_share, format_size
 
 _NEAR = 0.9
 # How much of the end a journal may lack.
 _UNSEEN_S = 0.25
-_ASKED_TO_STOP = ("SIGTERM", "SIGINT", "SIGHUP")
+_ASKED_TO_STOP = ("SIGTERM", "SIGINT", "SIGHUP", "STATUS_CONTROL_C_EXIT")
+_WINDOWS_SAYS_SO = ("STATUS_NO_MEMORY", "STATUS_COMMITMENT_LIMIT", "STATUS_FATAL_MEMORY_EXHAUSTION")
+_NEVER_SHORTAGE = ("STATUS_CONTROL_C_EXIT", "STATUS_STACK_OVERFLOW", "STATUS_HEAP_CORRUPTION")
 # A failed allocation in C++ aborts, and user-space killers such as earlyoom ask politely.
 _SIGNALS_OF_SHORTAGE = (None, "SIGKILL", "SIGABRT", "SIGTERM")
 
@@ -24,16 +28,27 @@ class Signs(NamedTuple):
     limit: int | None
     used: int | None
     rate: float
+    system: str | None = None
+    pressure: str | None = None
 
 
 def verdict(signs: Signs) -> Cause | None:
     """None for no crash: a restart, a shutdown, or a kill while idle and far from the limit."""
     if signs.oom_killed and signs.signal in (None, "SIGKILL") and signs.exit_status is None:
         return "out-of-memory"
+    if signs.signal in _WINDOWS_SAYS_SO:
+        return "out-of-memory"
     near = signs.limit and (signs.used or 0) + signs.rate * _UNSEEN_S >= _NEAR * signs.limit
-    if near and signs.signal in _SIGNALS_OF_SHORTAGE and signs.exit_status is None:
+    if (near or signs.pressure == "critical") and _fits_a_shortage(signs):
         return "likely-out-of-memory"
     return "unknown" if signs.was_busy and signs.signal not in _ASKED_TO_STOP else None
+
+
+def _fits_a_shortage(signs: Signs) -> bool:
+    if signs.system == WINDOWS:
+        # Windows kills nobody. It refuses the memory, and what native code does next is open.
+        return signs.signal not in _NEVER_SHORTAGE
+    return signs.signal in _SIGNALS_OF_SHORTAGE and signs.exit_status is None
 
 
 def headline(crash: Crash) -> str:
@@ -41,8 +56,9 @@ def headline(crash: Crash) -> str:
     if crash.source is not None:
         place = f" in cell {crash.execution_count}" if crash.execution_count else " in traced code"
         place += f", line {crash.line}" if crash.line else ""
+    fate = "died" if crash.signal in _WINDOWS_SAYS_SO else "was killed"
     return {
-        "out-of-memory": f"The kernel ran out of memory and was killed{place}.",
+        "out-of-memory": f"The kernel ran out of memory and {fate}{place}.",
         "likely-out-of-memory": f"The kernel died{place}, most likely for lack of memory.",
         "unknown": f"The kernel died{place}, for an unknown reason.",
     }[crash.cause]
@@ -50,6 +66,7 @@ def headline(crash: Crash) -> str:
 
 def kernel_died(crash: Crash, signs: Signs) -> Finding:
     sentences, limit = [headline(crash)], crash.limit
+    on_gpus = sum(gpu.shared.after_bytes or 0 for gpu in crash.gpus if gpu.shared)
     if limit:
         taken = f"{format_share(limit.used_bytes, limit.bytes)} ({limit.name})"
         far = (
@@ -58,7 +75,8 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
             else ""
         )
         sentences.append(f"At the last reading {taken} was in use{far}.")
-    if crash.cause != "out-of-memory" and signs.signal:
+        sentences[-1] += describe_strain(limit, on_gpus, "was")
+    if signs.signal and (crash.cause != "out-of-memory" or signs.signal in _WINDOWS_SAYS_SO):
         sentences.append(f"It was ended by {signs.signal}.")
     elif signs.exit_status is not None:
         sentences.append(f"It exited with status {signs.exit_status}.")
@@ -74,6 +92,8 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
             f"Make that code use less at once.{held} Run `%memguard` first, so that the next "
             "attempt is stopped in time, and `%%memtrace` to see what grows."
         )
+        if on_gpus > (crash.host.after_bytes or 0) / 2:
+            advice += " The GPU takes its memory from RAM, so a smaller batch helps most."
     name = largest.name if largest else None
     return Finding(
         "kernel-died", " ".join(sentences), advice, crash.host.peak_bytes, name, crash.line

@@ -49,4 +49,5 @@ class Diagnostician:
 
 def _is_uneventful(case: Case) -> bool:
     trace = case.trace
-    return not trace.gpus and max(movement(trace.host), movement(trace.children)) < MIB
+    on_gpus = any(g.allocators or g.process is None or g.process.peak_bytes for g in trace.gpus)
+    return not on_gpus and max(movement(trace.host), movement(trace.children)) < MIB

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.holder import Finding
-from jupyter_memmagic.records.trace import Limit
+from jupyter_memmagic.records.trace import WINDOWS, Limit
 from jupyter_memmagic.records.units import MIB, format_duration, format_share, format_size
 
 Samples = Sequence[tuple[float, dict[str, int]]]
@@ -12,23 +12,18 @@ Samples = Sequence[tuple[float, dict[str, int]]]
 WINDOW_S = 5.0
 _NEAR = 0.9
 _SWAPPED_BYTES = 16 * MIB
+# Windows and macOS count only the whole machine's swap, which also moves when nothing is short.
+_MACHINE_SWAPPED_BYTES = 256 * MIB
+_MACHINE_SHORT = 0.8
 # Below this share of the limit, a notebook is not what fills it, and has nothing to fix.
 _OUR_SHARE = 0.05
 
 
 def warnings(samples: Samples, limit: Limit | None, shm_total: int | None) -> Iterator[Finding]:
     now = samples[-1][1]
-    ours = now.get(figures.HOST, 0) + now.get(figures.CHILDREN, 0)
-    if limit and limit.used_bytes >= _NEAR * limit.bytes and ours >= _OUR_SHARE * limit.bytes:
-        rate = _rate(samples, figures.HOST) + _rate(samples, figures.CHILDREN)
-        yield Finding(
-            "near-limit",
-            f"Memory is nearly full: {format_share(limit.used_bytes, limit.bytes)} ({limit.name})."
-            + _time_left(limit.free_bytes, rate),
-            "`%memwho` shows what to delete, `%memfree` releases what you cannot reach, and "
-            "`%memguard` stops a cell before it kills the kernel.",
-            limit.free_bytes,
-        )
+    if limit and _ours(now, limit) >= _OUR_SHARE * limit.bytes:
+        yield from _near_limit(samples, limit)
+        yield from _machine_swapping(samples, limit)
     swapped = now.get(figures.SWAP, 0) - min(sizes.get(figures.SWAP, 0) for _, sizes in samples)
     if swapped >= _SWAPPED_BYTES:
         yield Finding(
@@ -49,9 +44,61 @@ def warnings(samples: Samples, limit: Limit | None, shm_total: int | None) -> It
         )
 
 
+def _ours(sizes: dict[str, int], limit: Limit) -> int:
+    """The largest of figures that overlap. A GPU may fill RAM with no sign in the kernel's own."""
+    resident = sizes.get(figures.HOST, 0) + sizes.get(figures.CHILDREN, 0)
+    promised = sizes.get(figures.COMMITTED, 0) if limit.system == WINDOWS else 0
+    return max(resident, promised, figures.shared_with_gpus(sizes))
+
+
+def _near_limit(samples: Samples, limit: Limit) -> Iterator[Finding]:
+    # macOS compresses and swaps to keep RAM from filling, so there its own word counts too.
+    if limit.used_bytes < _NEAR * limit.bytes and limit.pressure != "critical":
+        return
+    rate = _growth([(time_s, _ours(sizes, limit)) for time_s, sizes in samples])
+    on_gpus = figures.shared_with_gpus(samples[-1][1])
+    yield Finding(
+        "near-limit",
+        f"Memory is nearly full: {format_share(limit.used_bytes, limit.bytes)} ({limit.name})."
+        + describe_strain(limit, on_gpus, "is")
+        + _time_left(limit.free_bytes, rate),
+        "`%memwho` shows what to delete, `%memfree` releases what you cannot reach, and "
+        "`%memguard` stops a cell before it kills the kernel.",
+        limit.free_bytes,
+    )
+
+
+def describe_strain(limit: Limit, on_gpus: int, verb: str) -> str:
+    """Sentences to follow one on how much of the limit is taken."""
+    text = ""
+    if on_gpus >= _OUR_SHARE * limit.bytes:
+        text += f" Of that, {format_size(on_gpus)} {verb} this kernel's shared GPU memory."
+    if limit.pressure in ("warning", "critical"):
+        text += f" Memory pressure {verb} {'high' if limit.pressure == 'warning' else 'critical'}."
+    return text
+
+
+def _machine_swapping(samples: Samples, limit: Limit) -> Iterator[Finding]:
+    levels = [sizes[figures.SYSTEM_SWAP] for _, sizes in samples if figures.SYSTEM_SWAP in sizes]
+    short = limit.used_bytes >= _MACHINE_SHORT * limit.bytes
+    strained = short or limit.pressure in ("warning", "critical")
+    if levels and strained and levels[-1] - min(levels) >= _MACHINE_SWAPPED_BYTES:
+        rate = format_size(max(0, _rate(samples, figures.SYSTEM_SWAP)))
+        yield Finding(
+            "swapping",
+            f"RAM is short, so this machine has moved {format_size(levels[-1])} to disk, "
+            f"at {rate} a second. That is very slow.",
+            "Use less at once. `%memwho` shows what to delete.",
+            levels[-1],
+        )
+
+
 def _rate(samples: Samples, figure: str) -> float:
-    """Bytes a second since the figure was last at its lowest."""
-    points = [(time_s, sizes[figure]) for time_s, sizes in samples if figure in sizes]
+    return _growth([(time_s, sizes[figure]) for time_s, sizes in samples if figure in sizes])
+
+
+def _growth(points: list[tuple[float, int]]) -> float:
+    """Bytes a second since the size was last at its lowest."""
     if not points:
         return 0.0
     lowest = min(size for _, size in points)

@@ -9,7 +9,8 @@ from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Curve, Point, thin
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.holder import Holder
-from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.limit_rows import optional, restore_limit
+from jupyter_memmagic.records.trace import Gpu
 from jupyter_memmagic.records.usage import Usage
 
 _IDLE_SHOWN_S = 60.0
@@ -29,18 +30,19 @@ def crash_of(digest: Digest) -> Crash | None:
     curves = {f: _since(start, points) for f, points in digest.curves().items()}
     if begin.get("host_bytes") is not None:
         curves[figures.HOST] = [(start, begin["host_bytes"]), *curves.get(figures.HOST, [])[1:]]
-    stated, used = digest.states.get("limit"), last["bytes"].get(figures.LIMIT_USED)
-    limit = (
-        Limit(stated["bytes"], used, stated["source"], stated["name"]) if stated and used else None
-    )
+    limit = restore_limit(digest.states.get("limit"), last["bytes"])
+    # A GPU that takes RAM can fill it with no sign in the kernel's own figure.
+    growing = [f for f in curves if f == figures.HOST or f.endswith(f"|{figures.SHARED}")]
     signs = Signs(
         was_busy=bool(begin),
         signal=ending.get("signal"),
         exit_status=ending.get("status"),
         oom_killed=bool(ending.get("oom_killed")),
         limit=limit.bytes if limit else None,
-        used=used,
-        rate=_last_rate(curves.get(figures.HOST, [])),
+        used=limit.used_bytes if limit else None,
+        rate=max((_last_rate(curves[figure]) for figure in growing), default=0.0),
+        system=limit.system if limit else None,
+        pressure=limit.pressure if limit else None,
     )
     cause = verdict(signs)
     if cause is None:
@@ -104,17 +106,21 @@ def _holder(item: Row) -> Holder:
 
 
 def _gpu(card: Row, curves: dict[str, list[Point]]) -> Gpu:
-    device, process = (
-        figures.gpu_figure(card["uuid"], p) for p in (figures.DEVICE, figures.PROCESS)
-    )
-    ours = _usage(curves, process) if process in curves else None
+    def known(part: str) -> Usage | None:
+        figure = figures.gpu_figure(card["uuid"], part)
+        return _usage(curves, figure) if figure in curves else None
+
     return Gpu(
         card["index"],
         card["uuid"],
         card["name"],
         card.get("total_bytes"),
-        _usage(curves, device),
-        ours,
+        known(figures.DEVICE) or Usage(),
+        known(figures.PROCESS),
+        shared_with_host=card.get("shared_with_host") is True,
+        shared=known(figures.SHARED),
+        device_shared=known(figures.DEVICE_SHARED),
+        shared_total_bytes=optional(card, "shared_total_bytes", int),
     )
 
 

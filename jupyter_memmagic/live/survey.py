@@ -1,6 +1,7 @@
 """The machine and its kernels as seen from outside, with no help from any kernel."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +9,15 @@ from typing import Any
 import psutil
 
 from jupyter_memmagic.probes.children import ChildrenProbe
+from jupyter_memmagic.probes.gpu_device import GpuDevice
+from jupyter_memmagic.probes.gpus import Gpus
 from jupyter_memmagic.probes.limits import LimitProbe
-from jupyter_memmagic.probes.nvml import NvidiaDevice, Nvml
 from jupyter_memmagic.probes.process import ProcessMemory, open_process
 
 
 class _Watched:
     def __init__(self, pid: int) -> None:
-        self.process, self.children = open_process(pid), ChildrenProbe(pid)
+        self.pid, self.process, self.children = pid, open_process(pid), ChildrenProbe(pid)
         self.children_bytes, self.children_read_at = 0, float("-inf")
 
 
@@ -38,12 +40,12 @@ class HostSurvey:
 
     def _read_kernel(self, pid: int) -> dict[str, Any] | None:
         try:
-            watched = self._watched.get(pid) or self._watched.setdefault(pid, _Watched(pid))
+            watched = self._watch(pid)
             memory = watched.process.read()
             if time.monotonic() - watched.children_read_at > 2:
                 watched.children_bytes = watched.children.read()
                 watched.children_read_at = time.monotonic()
-        except psutil.Error:
+        except (psutil.Error, OSError):
             return None
         if not memory.resident:
             return None
@@ -52,43 +54,64 @@ class HostSurvey:
             "committed_bytes": memory.committed,
             "swap_bytes": memory.swap,
             "children_bytes": watched.children_bytes,
-            "pids": watched.children.pids | {pid},
+            "pids": watched.children.pids | {watched.pid},
         }
+
+    def _watch(self, pid: int) -> _Watched:
+        watched = self._watched.get(pid)
+        # A launcher that has only just started has nobody behind it yet, so we look again.
+        real = watched.pid if watched and watched.pid != pid else _behind_launcher(pid)
+        if watched is None or watched.pid != real:
+            if watched:
+                watched.process.close()
+            watched = self._watched[pid] = _Watched(real)
+        return watched
 
 
 class GpuSurvey:
     def __init__(self) -> None:
-        self._nvml: Nvml | None = None
+        self._gpus: Gpus | None = None
 
     def read(self, families: Mapping[str, frozenset[int]]) -> dict[str, Any]:
         """Each GPU, with the bytes of every kernel that the driver lists."""
-        self._nvml = self._nvml or Nvml()
-        self._nvml.refresh()
-        faults = [self._nvml.fault, *(device.fault for device in self._nvml.devices)]
+        self._gpus = self._gpus or Gpus()
+        self._gpus.refresh(frozenset[int]().union(*families.values()))
         return {
-            "gpus": [_describe(device, families) for device in self._nvml.devices],
-            "faults": [fault for fault in faults if fault],
+            "gpus": [_describe(device, families) for device in self._gpus.devices],
+            "faults": self._gpus.faults(),
         }
 
 
 def swap_total() -> int | None:
+    """Only Linux has a process's swap to set against it; elsewhere the limit has the machine's."""
     try:
-        return psutil.swap_memory().total
-    except (OSError, RuntimeError):  # Windows without its performance counters.
+        return psutil.swap_memory().total if sys.platform == "linux" else None
+    except (OSError, RuntimeError):
         return None
 
 
-def _describe(device: NvidiaDevice, families: Mapping[str, frozenset[int]]) -> dict[str, Any]:
-    listed = device.by_pid or {}
-    sizes = {name: [listed[pid] for pid in pids & listed.keys()] for name, pids in families.items()}
-    return {
-        "index": device.index,
-        "uuid": device.uuid,
-        "name": device.name,
-        "total_bytes": device.total,
+def _behind_launcher(pid: int) -> int:
+    if sys.platform == "win32":
+        from jupyter_memmagic.probes.windows.family import behind_launcher
+
+        return behind_launcher(pid)
+    return pid
+
+
+def _describe(device: GpuDevice, families: Mapping[str, frozenset[int]]) -> dict[str, Any]:
+    def by_kernel(listed: Mapping[int, int | None] | None) -> dict[str, int]:
+        if listed is None:
+            return {}
+        sizes = {name: [listed[p] for p in pids & listed.keys()] for name, pids in families.items()}
+        return {
+            name: sum(filter(None, own))
+            for name, own in sizes.items()
+            if (own or device.lists_all) and None not in own
+        }
+
+    return device.describe() | {
         "used_bytes": device.used,
-        "shared_with_host": device.shared_with_host,
-        "kernel_bytes": {
-            name: sum(filter(None, own)) for name, own in sizes.items() if own and None not in own
-        },
+        "shared_used_bytes": device.shared_used,
+        "kernel_bytes": by_kernel(device.by_pid),
+        "kernel_shared_bytes": by_kernel(device.shared_by_pid),
     }

@@ -12,7 +12,7 @@ from jupyter_memmagic.notebook.alarms import Alarms
 from jupyter_memmagic.notebook.options import flags
 from jupyter_memmagic.records.size_text import parse_size
 from jupyter_memmagic.records.units import format_size
-from jupyter_memmagic.tracing.guard import Guard, Threshold
+from jupyter_memmagic.tracing.guard import Guard, SharedGpuMemory, Threshold
 from jupyter_memmagic.tracing.tracer import Tracer
 
 
@@ -68,6 +68,7 @@ class FailureMagics(Magics):
         if limit and size >= limit.bytes:
             raise UsageError(f"A guard at {text} would come too late: the limit is {named}.")
         share = size / limit.bytes if limit and text.endswith("%") else None
-        self._alarms.set_guard(Guard(Threshold(share, size), self._tracer.children_bytes))
+        on_gpus = SharedGpuMemory(self._tracer.journal_path)
+        self._alarms.set_guard(Guard(Threshold(share, size), self._tracer.children_bytes, on_gpus))
         self._alarms.before_statements()
         print(f"%memguard stops a cell at {format_size(size)} of {named}.")

@@ -35,7 +35,7 @@ class ChildrenProbe:
         self._cost_s = 0.0
 
     def read(self, insist: bool = False) -> int:
-        newest, sizes = _newest_pid(), self._list()
+        newest, sizes = _newest_pid(), self._list(insist)
         if sizes and self._should_weigh(sizes, insist):
             sizes = self._weigh(sizes)
         self._weights = {pid: self._weights[pid] for pid in sizes if pid in self._weights}
@@ -55,8 +55,8 @@ class ChildrenProbe:
             bool(self.pids) or self._newest_pid in (b"", b"0") or _newest_pid() != self._newest_pid
         )
 
-    def _list(self) -> dict[int, int]:
-        sizes = self._family.members()
+    def _list(self, insist: bool = False) -> dict[int, int]:
+        sizes = self._family.members(insist)
         sizes.pop(os.getpid(), None)  # The recorder, where it could not leave the family.
         return sizes
 

@@ -1,5 +1,6 @@
 """What the system tells about a process that has just ended."""
 
+import contextlib
 import os
 import re
 import signal
@@ -14,6 +15,11 @@ _EXIT_CODE_FIELD = 49  # Counted from the field after the name.
 
 def how_it_ended(pid: int) -> dict[str, str | int]:
     """`signal` or `status`, which /proc has until the parent collects it; else nothing."""
+    if sys.platform == "win32":
+        from jupyter_memmagic.probes.windows.process import WindowsProcess
+
+        with contextlib.closing(WindowsProcess(pid)) as process:
+            return process.ending()
     fields = read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
     code = int(fields[_EXIT_CODE_FIELD]) if len(fields) > _EXIT_CODE_FIELD else 0
     if code & 0x7F:

@@ -3,9 +3,13 @@
 import contextlib
 import os
 import sys
-from typing import NamedTuple
+import time
+from typing import NamedTuple, Protocol
 
 from jupyter_memmagic.probes.procfs import read_file, read_sizes
+
+# Without /proc, a list of processes costs milliseconds.
+_LISTING_SHARE_OF_A_CORE = 0.002
 
 
 class Weights(NamedTuple):
@@ -21,11 +25,13 @@ class Family:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._parents: dict[str, int] = {}
+        self._listed: list[int] = []
+        self._list_again_at = 0.0
 
-    def members(self) -> dict[int, int]:
+    def members(self, insist: bool = False) -> dict[int, int]:
         """Each living descendant with its resident bytes, less mapped files where known."""
         if sys.platform != "linux":
-            return _list_with_psutil(self._pid)
+            return self._members_elsewhere(insist)
         known = self._parents
         self._parents = {
             name: known[name] if name in known else _parent(name)
@@ -43,6 +49,14 @@ class Family:
             generation = born.keys() - {self._pid}
         return found
 
+    def _members_elsewhere(self, insist: bool) -> dict[int, int]:
+        system, started = _system(), time.perf_counter()
+        if insist or started >= self._list_again_at:
+            self._listed = system.descendants(self._pid)
+            cost_s = time.perf_counter() - started
+            self._list_again_at = started + min(5.0, cost_s / _LISTING_SHARE_OF_A_CORE)
+        return {child: size for child in self._listed if (size := system.added_size(child))}
+
 
 def anonymous_size(pid: int) -> int:
     pages = _statm(pid) if sys.platform == "linux" else []
@@ -51,7 +65,9 @@ def anonymous_size(pid: int) -> int:
 
 def weigh(pid: int, descendants: list[int]) -> Weights:
     """What the descendants add, each page counted once. Costs about 10 ms a GiB resident."""
-    parent = _rollup(pid) if sys.platform == "linux" else {}
+    if sys.platform != "linux":
+        return Weights({child: _system().added_size(child) for child in descendants}, exact=False)
+    parent = _rollup(pid)
     if not parent:
         return _weigh_with_psutil(descendants)
     children = {child: rollup for child in descendants if (rollup := _rollup(child))}
@@ -95,14 +111,36 @@ def _rollup(pid: int) -> dict[str, int]:
     return read_sizes(f"/proc/{pid}/smaps_rollup")
 
 
-def _list_with_psutil(pid: int) -> dict[int, int]:
-    import psutil
+class _System(Protocol):
+    def descendants(self, pid: int) -> list[int]: ...
+    def added_size(self, pid: int) -> int: ...
 
-    found = {}
-    for child in psutil.Process(pid).children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            found[child.pid] = child.memory_info().rss
-    return {child: size for child, size in found.items() if size}
+
+class _AnySystem:
+    def descendants(self, pid: int) -> list[int]:
+        import psutil
+
+        return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+
+    def added_size(self, pid: int) -> int:
+        import psutil
+
+        try:
+            return psutil.Process(pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+
+def _system() -> _System:
+    if sys.platform == "win32":
+        from jupyter_memmagic.probes.windows import family
+
+        return family
+    if sys.platform == "darwin":
+        from jupyter_memmagic.probes import macos
+
+        return macos
+    return _AnySystem()
 
 
 def _weigh_with_psutil(descendants: list[int]) -> Weights:

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from jupyter_memmagic.probes.cgroup import ControlGroups
 from jupyter_memmagic.probes.process import ProcessMemory
@@ -21,13 +22,33 @@ class LimitProbe:
         self._pid, self._environment, self._proc = pid, environment, proc
         self._groups = ControlGroups(proc)
         self._strict = read_number(f"{proc}/sys/vm/overcommit_memory") == _STRICT_OVERCOMMIT
+        self._machine_name = "WSL" if is_wsl(proc) else "this machine"
 
     def read(self, memory: ProcessMemory, children_bytes: int = 0) -> Limit | None:
         limits = [*self._groups.limits(), *self._resource_limits(memory)]
         if memory.resident is not None:
             limits += self._declared(memory.resident + children_bytes)
-        limits += machine_limits(self._proc, self._strict)
-        return min(limits, key=lambda limit: limit.bytes - limit.used_bytes, default=None)
+        limits += self._machine() if sys.platform == "linux" else machine_limits_elsewhere()
+        binding = min(limits, key=lambda limit: limit.bytes - limit.used_bytes, default=None)
+        if binding and limits[-1].system and not binding.system:
+            # What is known of the machine is worth telling whichever limit binds.
+            named = replace(limits[-1], source=binding.source, name=binding.name)
+            return replace(named, bytes=binding.bytes, used_bytes=binding.used_bytes)
+        return binding
+
+    def _machine(self) -> Iterator[Limit]:
+        """The machine's RAM, and its commit limit where that is enforced."""
+        meminfo = read_file(f"{self._proc}/meminfo")
+        total, available = size_field(meminfo, b"MemTotal:"), size_field(meminfo, b"MemAvailable:")
+        if total is not None and available is None:  # WSL 1 and some sandboxes.
+            free = size_field(meminfo, b"MemFree:")
+            available = free and free + (size_field(meminfo, b"\nCached:") or 0)
+        if total is not None and available is not None:
+            yield Limit(total, total - available, "machine", self._machine_name)
+        if self._strict:
+            size, used = size_field(meminfo, b"CommitLimit:"), size_field(meminfo, b"Committed_AS:")
+            if size is not None and used is not None:
+                yield Limit(size, used, "commit", "commit limit")
 
     def _declared(self, used: int) -> Iterator[Limit]:
         """Limits that a hub or a scheduler announces, whether or not it enforces them."""
@@ -65,19 +86,20 @@ class LimitProbe:
                 yield Limit(size, used, "rlimit", name)
 
 
-def machine_limits(proc: str = "/proc", strict_overcommit: bool = False) -> Iterator[Limit]:
-    """The machine's RAM first, then its commit limit where that is enforced."""
-    if sys.platform != "linux":
-        import psutil
+def is_wsl(proc: str = "/proc") -> bool:
+    return b"microsoft" in read_file(f"{proc}/sys/kernel/osrelease").lower()
 
-        machine = psutil.virtual_memory()
-        yield Limit(machine.total, machine.total - machine.available, "machine", "this machine")
-        return
-    meminfo = read_file(f"{proc}/meminfo")
-    total, available = size_field(meminfo, b"MemTotal:"), size_field(meminfo, b"MemAvailable:")
-    if total is not None and available is not None:
-        yield Limit(total, total - available, "machine", "this machine")
-    if strict_overcommit:
-        size, used = size_field(meminfo, b"CommitLimit:"), size_field(meminfo, b"Committed_AS:")
-        if size is not None and used is not None:
-            yield Limit(size, used, "commit", "commit limit")
+
+def machine_limits_elsewhere() -> list[Limit]:
+    if sys.platform == "win32":
+        from jupyter_memmagic.probes.windows import machine
+
+        return machine.machine_limits()
+    if sys.platform == "darwin":
+        from jupyter_memmagic.probes import macos
+
+        return macos.machine_limits()
+    import psutil
+
+    ram = psutil.virtual_memory()
+    return [Limit(ram.total, ram.total - ram.available, "machine", "this machine")]

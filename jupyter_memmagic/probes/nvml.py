@@ -4,11 +4,14 @@ Never load this in a kernel: whether forks can still use CUDA afterwards is disp
 """
 
 import ctypes
+import os
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from jupyter_memmagic.probes.gpu_device import GpuDevice
 
 # Process lists hold a driver-wide lock for milliseconds, which stalls the work on the GPU.
 _PROCESS_LIST_SHARE = 0.005
@@ -17,17 +20,7 @@ _PROCESS_LIST_MAX_AGE_S = 2.0
 
 
 @dataclass
-class NvidiaDevice:
-    index: int
-    uuid: str
-    name: str
-    total: int | None = None
-    used: int | None = None
-    shared_with_host: bool = False
-    # None for the whole list or for one process where the driver will not say.
-    by_pid: dict[int, int | None] | None = None
-    fault: str | None = None
-    no_process_reason: str | None = None
+class NvidiaDevice(GpuDevice):
     handle: Any = field(default=None, repr=False)
     memory_version: int | None = None
     listed_at: float = float("-inf")
@@ -69,6 +62,8 @@ class Nvml:
         """Read each device, and its process list if that is due or `insist` finds it outdated."""
         for device in self.devices:
             self._read_memory(device)
+            if device.lists_all:  # The system has a better list.
+                continue
             age = time.monotonic() - device.listed_at
             pause = max(_PROCESS_LIST_MIN_INTERVAL_S, self._list_cost_s / _PROCESS_LIST_SHARE)
             outdated = device.used is None or device.used != device.used_when_listed
@@ -132,6 +127,7 @@ class Nvml:
                 graphics = {}
             # A process in both lists has the same bytes in each.
             device.by_pid, device.no_process_reason = graphics | processes, None
+        device.shared_by_pid = device.by_pid if device.shared_with_host else None
         device.listed_at, device.used_when_listed = time.monotonic(), device.used
         self._list_cost_s = (device.listed_at - started) * len(self.devices)
 
@@ -149,7 +145,10 @@ class Nvml:
 def _library_may_exist() -> bool:
     """Spares machines without a driver the 5 MiB that importing pynvml costs."""
     if sys.platform != "linux":
-        return sys.platform == "win32"
+        # Where pynvml looks.
+        places = ("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI")
+        paths = (os.path.join(os.environ.get(base, ""), rest, "nvml.dll") for base, rest in places)
+        return sys.platform == "win32" and any(map(os.path.exists, paths))
     try:
         ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:

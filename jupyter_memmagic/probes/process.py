@@ -1,4 +1,4 @@
-"""One process's memory: from /proc on Linux, from psutil elsewhere."""
+"""One process's memory: from /proc on Linux, from the system's own calls or psutil elsewhere."""
 
 import contextlib
 import ctypes
@@ -18,6 +18,7 @@ class ProcessMemory(NamedTuple):
     committed: int | None = None
     swap: int | None = None
     address_space: int | None = None
+    committed_peak: int | None = None
 
 
 class ProcessProbe(Protocol):
@@ -27,6 +28,14 @@ class ProcessProbe(Protocol):
 
 
 def open_process(pid: int) -> ProcessProbe:
+    if sys.platform == "win32":
+        from jupyter_memmagic.probes.windows.process import WindowsProcess
+
+        return WindowsProcess(pid)
+    if sys.platform == "darwin":
+        from jupyter_memmagic.probes.macos import MacProcess
+
+        return MacProcess(pid)
     return ProcStatus(f"/proc/{pid}") if sys.platform == "linux" else PsutilProcess(pid)
 
 
@@ -111,15 +120,9 @@ class PsutilProcess:
 
     def read(self) -> ProcessMemory:
         try:
-            info = self._process.memory_info()
+            return ProcessMemory(self._process.memory_info().rss)
         except self._error:
             return ProcessMemory()
-        # Only Windows has a peak and a commit charge; psutil 8 renames the peak.
-        return ProcessMemory(
-            resident=info.rss,
-            resident_peak=getattr(info, "peak_rss", None) or getattr(info, "peak_wset", None),
-            committed=info.vms if sys.platform == "win32" else None,
-        )
 
     def reset_peak(self) -> bool:
         return False

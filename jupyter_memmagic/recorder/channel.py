@@ -23,6 +23,10 @@ class ChannelClosed(Exception):
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
+        if connection.family != getattr(socket, "AF_UNIX", None):
+            # On Windows a pair is TCP, which would hold a second message back for 200 ms.
+            with contextlib.suppress(OSError):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = connection
         self._selector = _Selector()
         self._selector.register(connection, selectors.EVENT_READ)
@@ -38,6 +42,8 @@ class Channel:
         """Whatever has arrived, after waiting up to `timeout_s` for something."""
         with contextlib.suppress(ChannelClosed):  # What the other side sent before it went counts.
             self._flush()
+        if b"\n" in self._unparsed:
+            return self._parse(b"")
         if not self._selector.select(min(timeout_s, 0.005) if self._unsent else timeout_s):
             return []
         try:
@@ -48,14 +54,26 @@ class Channel:
             raise ChannelClosed from error
         if not received:
             raise ChannelClosed
-        *lines, self._unparsed = (self._unparsed + received).split(b"\n")
-        return [json.loads(line) for line in lines]
+        return self._parse(received)
+
+    def take_in(self) -> None:
+        """Keep what has arrived for a later `receive`.
+
+        Over TCP, writing to a side that has closed throws away what it had sent.
+        """
+        with contextlib.suppress(OSError):
+            while received := self._connection.recv(65536):
+                self._unparsed += received
 
     def close(self) -> None:
         try:
             self._connection.close()
         except OSError:  # User code closed the descriptor.
             return
+
+    def _parse(self, received: bytes) -> list[Message]:
+        *lines, self._unparsed = (self._unparsed + received).split(b"\n")
+        return [json.loads(line) for line in lines]
 
     def _flush(self) -> None:
         try:

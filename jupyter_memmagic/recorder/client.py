@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -85,6 +86,8 @@ class RecorderClient:
     def close(self, reason: str) -> None:
         with self._lock:
             self._send({"type": "exit", "reason": reason})
+            if sys.platform == "win32":
+                self._await_goodbye()
             self.abandon()
 
     def abandon(self) -> None:
@@ -93,6 +96,12 @@ class RecorderClient:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
+
+    def _await_goodbye(self) -> None:
+        """A process that ends resets its TCP connections, and its last words can be lost."""
+        deadline = time.monotonic() + _ANSWER_TIMEOUT_S
+        while self._channel and not self._stalled and time.monotonic() < deadline:
+            self._receive(max(0, deadline - time.monotonic()))
 
     def _start(self) -> None:
         now = time.monotonic()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from jupyter_memmagic.records.units import MIB
 
 MAX_BYTES = 4 * MIB
 _RETRY_AFTER_S = 10.0
+_REPLACE_TRIES = 20
 _PRIVATE_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -64,7 +66,7 @@ class Journal:
             self._descriptor, self._size = os.open(draft, _PRIVATE_FILE, 0o600), 0
             self._append(self._descriptor, b"".join(map(encode, self._digest.rows())))
             self._close()  # Windows cannot rename an open file.
-            os.replace(draft, self._path)
+            _replace(draft, self._path)
             flags = _PRIVATE_FILE & ~(os.O_CREAT | os.O_EXCL) | os.O_APPEND
             self._descriptor, self.fault = os.open(self._path, flags), None
         except OSError as error:
@@ -90,3 +92,12 @@ class Journal:
         if descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(descriptor)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while anyone has the file open, as the sidebar briefly does."""
+    for _ in range(_REPLACE_TRIES if sys.platform == "win32" else 0):
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(0.01)
+    return os.replace(draft, path)

@@ -15,6 +15,13 @@ import sys; sys.path[:] = sys.argv[3:]
 import os; hasattr(os, "fork") and os.fork() and os._exit(0)
 from jupyter_memmagic.recorder.service import main; main(int(sys.argv[1]), int(sys.argv[2]))
 """
+# Windows has no fork, so a go-between starts the recorder, names it and ends.
+_GO_BETWEEN = """\
+import os, subprocess as s, sys
+flags = s.CREATE_NO_WINDOW | s.CREATE_NEW_PROCESS_GROUP
+recorder = s.Popen(sys.argv[1:], stdin=0, stdout=s.DEVNULL, stderr=s.DEVNULL, creationflags=flags)
+print(recorder.pid, flush=True); os._exit(0)
+"""
 
 
 def launch() -> Channel:
@@ -22,30 +29,35 @@ def launch() -> Channel:
     ours, theirs = socket.socketpair()
     with theirs:
         try:
-            _spawn(theirs.fileno())
+            _spawn(theirs)
         except BaseException:
             ours.close()
             raise
     return Channel(ours)
 
 
-def _spawn(descriptor: int) -> None:
+def _spawn(connection: socket.socket) -> None:
+    descriptor = connection.fileno()
     # -S skips the environment's start-up hooks, some of which import a great deal.
     arguments = ["-S", "-c", _BOOTSTRAP, str(os.getpid()), str(descriptor), *_library_paths()]
-    quiet = subprocess.DEVNULL
-    root = os.path.abspath(os.sep)
+    quiet, root = subprocess.DEVNULL, os.path.abspath(os.sep)
     if sys.platform == "win32":
-        os.set_handle_inheritable(descriptor, True)
-        # A virtual environment's python.exe is a launcher, which would not pass the socket on.
-        subprocess.Popen(
-            [getattr(sys, "_base_executable", sys.executable), *arguments],
-            stdin=quiet,
-            stdout=quiet,
+        # A virtual environment's python.exe is a launcher, whose id is not the recorder's.
+        python = getattr(sys, "_base_executable", sys.executable)
+        with subprocess.Popen(
+            [python, "-I", "-S", "-c", _GO_BETWEEN, python, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             stderr=quiet,
             cwd=root,
-            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": [descriptor]}),
-            creationflags=subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
-        )
+            creationflags=subprocess.CREATE_NO_WINDOW,
+        ) as go_between:
+            assert go_between.stdin and go_between.stdout
+            pid = go_between.stdout.readline().strip()
+            if not pid.isdigit():
+                raise OSError(f"{python} did not run")
+            # Inheriting a socket is not sure to work; this is the way that Winsock documents.
+            go_between.stdin.write(connection.share(int(pid)))
     else:
         subprocess.call(
             [sys.executable, *arguments],
@@ -63,5 +75,7 @@ def _library_paths() -> list[str]:
     standard = os.path.dirname(os.__file__)
     paths = [path for path in map(str, sys.path) if os.path.isabs(path)]
     installed = [path for path in paths if path.endswith("-packages")]
-    builtin = [path for path in paths if path.startswith(standard) and path not in installed]
+    # Windows keeps the standard library's compiled modules beside it.
+    pythons = (standard, os.path.join(os.path.dirname(standard), "DLLs"))
+    builtin = [path for path in paths if path.startswith(pythons) and path not in installed]
     return list(dict.fromkeys([*builtin, *installed, str(Path(__file__).parents[2]), *paths]))

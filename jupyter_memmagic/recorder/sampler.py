@@ -11,7 +11,8 @@ from jupyter_memmagic.probes.death import how_it_ended, oom_kills
 from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.probes.process import ProcessMemory, open_process
 from jupyter_memmagic.probes.shm import read_shm
-from jupyter_memmagic.recorder.pollers import GpuSource, Poller, Sizes
+from jupyter_memmagic.recorder.gpu_source import GpuSource
+from jupyter_memmagic.recorder.pollers import Poller, Sizes
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
@@ -96,7 +97,7 @@ class Sampler:
     def faults(self) -> list[str]:
         faults = self.gpus.faults()
         if self._gpu_is_stuck():
-            faults.append("GPU figures are missing: the NVIDIA driver is not answering.")
+            faults.append("GPU figures are missing: the GPU's driver is not answering.")
         for subject, poller in (
             ("Figures for child processes", self._children_poller),
             ("GPU figures", self._gpu_poller),

@@ -11,6 +11,7 @@ from jupyter_memmagic.recorder.journal import Journal
 from jupyter_memmagic.recorder.pollers import Sizes
 from jupyter_memmagic.recorder.sampler import Sampler
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.limit_rows import limit_figures, limit_row
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
 
@@ -70,10 +71,10 @@ class Scribe:
         if highs:
             row["high"] = highs
         limit = self._sampler.limit(may_read)
-        self._check_pressure(time_s, sizes, limit)
         if limit:
-            row["bytes"][figures.LIMIT_USED] = limit.used_bytes
-            self._state("limit", {"bytes": limit.bytes, "source": limit.source, "name": limit.name})
+            row["bytes"] |= limit_figures(limit)
+            self._state("limit", limit_row(limit))
+        self._check_pressure(time_s, row["bytes"], limit)
         self._state("gpus", {"devices": self._sampler.gpus.describe()})
         self._state("faults", {"messages": self._sampler.faults()})
         self._journal.write(row)

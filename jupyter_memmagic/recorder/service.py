@@ -44,6 +44,7 @@ class Service:
 
     def run(self) -> None:
         reason = "died"
+        self._channel.take_in()
         with contextlib.suppress(ChannelClosed):  # A kernel that is dead already has left messages.
             self._channel.send({"pid": os.getpid()})
         with contextlib.suppress(ChannelClosed):
@@ -118,7 +119,7 @@ class Service:
         sizes = self._sample()
         span.before = None if message.get("resumed") else sizes | message.get("known", {})
         self._sampler.set_busy(True)
-        return {"sizes": sizes}
+        return {"sizes": sizes, "gpus_unused": self._sampler.gpus.are_unused(sizes)}
 
     def _end(self, message: Message) -> Message:
         exact = message["exact"]
@@ -136,6 +137,7 @@ class Service:
             "copied": span.copied,
             "children_exact": self._sampler.children.exact,
             "gpus": self._sampler.gpus.describe(),
+            "gpus_unused": self._sampler.gpus.are_unused(after),
             "faults": self._sampler.faults(),
             "journal_fault": self._scribe and self._scribe.fault,
         }
@@ -152,6 +154,12 @@ class Service:
         return sizes
 
 
+def _connection(descriptor: int) -> socket.socket:
+    if sys.platform == "win32":
+        return socket.fromshare(sys.stdin.buffer.read())
+    return socket.socket(fileno=descriptor)
+
+
 def main(pid: int, descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
@@ -159,6 +167,6 @@ def main(pid: int, descriptor: int) -> None:
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     try:
-        Service(pid, Channel(socket.socket(fileno=descriptor))).run()
+        Service(pid, Channel(_connection(descriptor))).run()
     finally:
         os._exit(0)  # A thread may be stuck in a driver.

@@ -6,14 +6,27 @@ SWAP = "swap"
 CHILDREN = "children"
 SHM = "shm"
 LIMIT_USED = "limit_used"
+# The whole machine's, on Windows and macOS.
+SYSTEM_COMMITTED = "system_committed"
+SYSTEM_SWAP = "system_swap"
 
 # Parts of a GPU's memory. A framework's name is the part that its tensors occupy.
 DEVICE = "device"
 PROCESS = "process"
+# The host's RAM that a GPU has taken: for this kernel, and for everyone.
+SHARED = "shared"
+DEVICE_SHARED = "device_shared"
+# How the names of this kernel's own figures end.
+OURS = (f"|{PROCESS}", f"|{SHARED}")
 
 
 def gpu_figure(gpu: str, part: str) -> str:
     return f"gpu|{gpu}|{part}"
+
+
+def shared_with_gpus(sizes: dict[str, int]) -> int:
+    """The RAM that GPUs hold for the kernel. Some of it may be in the kernel's own figure too."""
+    return sum(size for figure, size in sizes.items() if figure.endswith(f"|{SHARED}"))
 
 
 def reserved_part(framework: str) -> str:

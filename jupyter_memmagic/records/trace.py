@@ -9,16 +9,27 @@ from jupyter_memmagic.records.holder import Finding, Holder
 from jupyter_memmagic.records.usage import Usage, movement
 
 Status = Literal["ok", "error", "interrupted"]
+WINDOWS, MACOS = "windows", "macos"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Limit(Record):
-    """The limit with the least room left. `used_bytes` is all that counts against it."""
+    """The limit with the least room left. `used_bytes` is all that counts against it.
+
+    Where `system` is `windows` or `macos`, the fields after it describe the whole machine.
+    `swap` is Windows' page files, and `pressure` is `normal`, `warning` or `critical`.
+    """
 
     bytes: int
     used_bytes: int
     source: str
     name: str
+    system: str | None = None
+    commit_bytes: int | None = None
+    commit_limit_bytes: int | None = None
+    swap_bytes: int | None = None
+    swap_total_bytes: int | None = None
+    pressure: str | None = None
 
     @property
     def free_bytes(self) -> int:
@@ -42,7 +53,12 @@ class Allocator(Record):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Gpu(Record):
-    """One GPU: the whole `device`, this kernel with its children, and each allocator."""
+    """One GPU: the whole `device`, this kernel with its children, and each allocator.
+
+    `shared` is the host's RAM that it holds for this kernel, and `device_shared` for everyone.
+    On a card they come on top of `process` and `device`; with `shared_with_host` they are parts
+    of those. Either way the host's limit counts them already, so never add them to its figures.
+    """
 
     index: int
     uuid: str | None
@@ -52,6 +68,9 @@ class Gpu(Record):
     process: Usage | None = None
     allocators: list[Allocator] = field(default_factory=list)
     shared_with_host: bool = False
+    shared: Usage | None = None
+    device_shared: Usage | None = None
+    shared_total_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -110,7 +110,7 @@ class Monitor:
             fault = f"GPU figures are missing ({error!r})."
             return {"gpus": [], "faults": [fault]} if error else reading.result()
         if waited_s > _GPU_GIVE_UP_S:
-            return {"gpus": [], "faults": ["The NVIDIA driver is not answering."]}
+            return {"gpus": [], "faults": ["The GPU's driver is not answering."]}
         return self._gpus.latest or {"gpus": [], "faults": []}
 
     def _describe(self, kernel: KernelInfo, measured: dict[str, Any]) -> Update:

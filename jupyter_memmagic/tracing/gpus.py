@@ -11,9 +11,11 @@ from jupyter_memmagic.records.trace import Allocator, Gpu
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.tracing.evidence import Evidence
 
+_VENDORS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
+
 
 class GpuTable:
-    """NVML's cards, then any device that only a framework knows."""
+    """The recorder's GPUs, then any device that only a framework knows."""
 
     def __init__(
         self, evidence: Evidence, cards: list[Message], devices: dict[str, FrameworkDevice]
@@ -44,7 +46,8 @@ class GpuTable:
         process = self._evidence.usage(figures.gpu_figure(uuid, figures.PROCESS))
         if device.after_bytes is None:
             shared = "it shares the host's RAM" if card["shared_with_host"] else None
-            self.unknown[f"gpus[{position}].device"] = shared or "the driver did not answer"
+            reason = card.get("no_device_reason") or shared or "the driver did not answer"
+            self.unknown[f"gpus[{position}].device"] = reason
         if process.after_bytes is None:
             reason = card["no_process_reason"] or "the driver did not answer"
             self.unknown[f"gpus[{position}].process"] = reason
@@ -58,8 +61,15 @@ class GpuTable:
                 device=device,
                 process=None if process.after_bytes is None else process,
                 shared_with_host=card["shared_with_host"],
+                shared=self._known(uuid, figures.SHARED),
+                device_shared=self._known(uuid, figures.DEVICE_SHARED),
+                shared_total_bytes=card.get("shared_total_bytes"),
             )
         )
+
+    def _known(self, uuid: str, part: str) -> Usage | None:
+        usage = self._evidence.usage(figures.gpu_figure(uuid, part))
+        return None if usage.after_bytes is None else usage
 
     def _add_allocator(self, key: str, device: FrameworkDevice, cards: list[Message]) -> None:
         name = key.partition(":")[0]
@@ -69,19 +79,24 @@ class GpuTable:
             return
         card = find_card(device, cards) or f"{device.kind}:{device.ordinal}"
         if card not in self._positions:
-            self._add_framework_device(card, device, numbered_by_nvml=bool(cards))
+            self._add_framework_device(card, device, has_rivals=bool(_of_vendor(device, cards)))
         position = self._positions[key] = self._positions[card]
         gpu = self.gpus[position]
         allocators = [*gpu.allocators, Allocator(name, in_use, reserved)]
-        self.gpus[position] = replace(gpu, allocators=allocators)
+        gpu = replace(gpu, allocators=allocators)
+        if device.shared_with_host:  # What Metal has handed to the process is all in one pool.
+            gpu = replace(gpu, shared=reserved)
+        elif gpu.uuid and gpu.uuid.startswith("PCI-"):  # Only a framework knows the model.
+            total = gpu.total_bytes or (None if gpu.shared_with_host else device.total)
+            gpu = replace(gpu, name=device.name or gpu.name, total_bytes=total)
+        self.gpus[position] = gpu
 
-    def _add_framework_device(
-        self, card: str, device: FrameworkDevice, numbered_by_nvml: bool
-    ) -> None:
+    def _add_framework_device(self, card: str, device: FrameworkDevice, has_rivals: bool) -> None:
         position = self._positions[card] = len(self.gpus)
         if device.kind != "cuda":
             reason = "only its framework reports on this kind of GPU"
-        elif numbered_by_nvml:
+            reason = f"it is not certain which card {card} is" if has_rivals else reason
+        elif has_rivals:
             reason = f"it is not certain which card {card} is; set CUDA_DEVICE_ORDER=PCI_BUS_ID"
         else:
             reason = "the NVIDIA driver's monitoring library did not answer"
@@ -95,14 +110,25 @@ class GpuTable:
                 name=f"{device.name} ({card})" if device.name else card,
                 total_bytes=device.total,
                 device=Usage(),
-                shared_with_host=device.kind == "mps",
+                shared_with_host=device.shared_with_host,
             )
         )
 
 
 def find_card(device: FrameworkDevice, cards: list[Message]) -> str | None:
-    """The UUID under which NVML knows a framework's device."""
-    if device.kind != "cuda" or not cards:
+    """The id under which the recorder knows a framework's device."""
+    cards = _of_vendor(device, cards)
+    if not cards:
         return None
-    uuid = device.uuid or uuid_from_driver(device.ordinal)
-    return (uuid and match_uuid(uuid, cards)) or guess_uuid(device.ordinal, cards, os.environ)
+    if cards[0]["uuid"].startswith(("GPU-", "MIG-")):
+        uuid = device.uuid or uuid_from_driver(device.ordinal)
+        return (uuid and match_uuid(uuid, cards)) or guess_uuid(device.ordinal, cards, os.environ)
+    if device.address and cards[0]["uuid"].startswith("PCI-"):
+        cards = [card for card in cards if card["uuid"] == f"PCI-{device.address}"]
+    elif len(cards) > 1:
+        cards = [card for card in cards if card["name"] == device.name]
+    return str(cards[0]["uuid"]) if len(cards) == 1 else None
+
+
+def _of_vendor(device: FrameworkDevice, cards: list[Message]) -> list[Message]:
+    return [card for card in cards if card["vendor"] == _VENDORS.get(device.kind)]

@@ -3,12 +3,17 @@
 import _thread
 import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.probes.process import open_process
+from jupyter_memmagic.recorder.reader import read_last_row
+from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.holder import Finding
 from jupyter_memmagic.records.units import GIB, MIB, format_size
 
@@ -16,6 +21,7 @@ from jupyter_memmagic.records.units import GIB, MIB, format_size
 _FASTEST_BYTES_A_SECOND = 4 * GIB
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.2
 _OWN_GROWTH_BYTES = 8 * MIB
+_JOURNAL_INTERVAL_S = 0.05
 
 
 class Threshold(NamedTuple):
@@ -26,17 +32,39 @@ class Threshold(NamedTuple):
 
 
 class _Level(NamedTuple):
-    ours: int
+    """`ours` has each way in which the kernel takes memory. They overlap, so none is added."""
+
+    ours: tuple[int, ...]
     counted: int
     threshold: int
     room: int
 
 
+class SharedGpuMemory:
+    """The RAM that GPUs hold for this kernel. Only the recorder reads them, so ask its journal."""
+
+    def __init__(self, journal: Path) -> None:
+        self._journal, self._size, self._read_at = journal, 0, float("-inf")
+
+    def __call__(self) -> int:
+        if time.monotonic() - self._read_at > _JOURNAL_INTERVAL_S:
+            row, self._read_at = read_last_row(self._journal), time.monotonic()
+            if row.get("type") == "sample":
+                self._size = figures.shared_with_gpus(row["bytes"])
+        return self._size
+
+
 class Guard:
     """A thread that watches only between `arm` and `disarm`, and fires under the same lock."""
 
-    def __init__(self, threshold: Threshold, children_bytes: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        threshold: Threshold,
+        children_bytes: Callable[[], int],
+        shared_gpu_bytes: Callable[[], int],
+    ) -> None:
         self._threshold, self._children_bytes = threshold, children_bytes
+        self._shared_gpu_bytes = shared_gpu_bytes
         self._process, self._limits = open_process(os.getpid()), LimitProbe(os.getpid())
         self._changed = threading.Condition()
         self._start: _Level | None = None
@@ -84,7 +112,8 @@ class Guard:
         allowance = min(start.room // 2, max(64 * MIB, start.threshold // 10))
         already_over = start.counted > start.threshold - _OWN_GROWTH_BYTES
         trigger = start.counted + allowance if already_over else level.threshold
-        if level.counted >= trigger and level.ours - start.ours >= _OWN_GROWTH_BYTES:
+        growth = max(now - then for now, then in zip(level.ours, start.ours, strict=True))
+        if level.counted >= trigger and growth >= _OWN_GROWTH_BYTES:
             self._start = self._stopped_at = level
             _interrupt_main_thread()
         pause_s = (trigger - level.counted) / _FASTEST_BYTES_A_SECOND
@@ -92,11 +121,14 @@ class Guard:
 
     def _read(self) -> _Level:
         memory, children = self._process.read(), self._children_bytes()
-        limit, ours = self._limits.read(memory, children), (memory.resident or 0) + children
+        limit, in_ram = self._limits.read(memory, children), (memory.resident or 0) + children
+        # Windows charges for a promise, and pages a growing kernel out so that it seems still.
+        promised = memory.committed if sys.platform == "win32" else None
+        ours = (in_ram, promised or 0, self._shared_gpu_bytes())
         room = limit.free_bytes if limit else self._threshold.size
         if limit and self._threshold.share is not None:
             return _Level(ours, limit.used_bytes, int(self._threshold.share * limit.bytes), room)
-        return _Level(ours, ours, self._threshold.size, room)
+        return _Level(ours, in_ram, self._threshold.size, room)
 
 
 def _interrupt_main_thread() -> None:
@@ -104,4 +136,4 @@ def _interrupt_main_thread() -> None:
     if main and hasattr(signal, "pthread_kill"):
         signal.pthread_kill(main, signal.SIGINT)  # A real signal also ends a sleep or a wait.
     else:
-        _thread.interrupt_main()
+        signal.raise_signal(signal.SIGINT)  # On Windows this ends a sleep; interrupt_main does not.

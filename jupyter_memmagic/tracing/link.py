@@ -38,6 +38,7 @@ class RecorderLink:
         self._client = RecorderClient(hello)
         self._journalled: int | None = None
         self._has_gpus = self._alone = False
+        self._nothing_on_gpus: dict[str, int] = {}
         self._pending = 0
         self._told_journal_fault: str | None = None
         self._told_line = (0, 0)
@@ -53,7 +54,7 @@ class RecorderLink:
         return self._client.fault
 
     def cards(self) -> list[Message]:
-        """NVML's cards. The first cell can be quicker than the recorder's start."""
+        """The recorder's GPUs. The first cell can be quicker than the recorder's start."""
         if self._cards is None:
             self._client.settle()
         return self._cards or []
@@ -78,9 +79,11 @@ class RecorderLink:
         if subject.detailed or number % 16 == 0:
             self._client.tend()
         if subject.detailed and outermost and self._alone:
-            # With no children and no GPU, we know all that the recorder would answer.
+            # With no children and no GPU in use, we know all that the recorder would answer.
             shm = read_shm()
             known = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
+            known |= self._nothing_on_gpus
+            self._has_gpus = False
             self._client.tell(message | {"exact": False, "known": known})
             sizes = {}
         elif subject.detailed:
@@ -122,7 +125,8 @@ class RecorderLink:
         def receive(summary: Message) -> None:
             self._receive_cards(summary)
             no_children = summary["after"].get(figures.CHILDREN) == 0
-            self._alone = no_children and not summary["gpus"] and self._pending == number
+            self._alone = no_children and summary["gpus_unused"] and self._pending == number
+            self._nothing_on_gpus = {f: 0 for f in summary["after"] if f.endswith(figures.OURS)}
             on_summary(summary)
 
         self._alone, self._pending = False, number
@@ -170,7 +174,8 @@ class RecorderLink:
     def _gpu_sizes(self, answer: Message | None) -> dict[str, int]:
         sizes = answer["sizes"] if answer else {}
         on_gpus = {f: size for f, size in sizes.items() if figures.split_gpu_figure(f)}
-        self._has_gpus = bool(on_gpus)
+        # Asking costs a round trip a statement, which an unused integrated GPU is not worth.
+        self._has_gpus = bool(on_gpus) and not (answer and answer.get("gpus_unused"))
         return on_gpus
 
 

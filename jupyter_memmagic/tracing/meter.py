@@ -67,7 +67,7 @@ class Meter:
         memory = self._memory = self._process.read()
         sizes = (
             (figures.HOST, memory.resident, memory.resident_peak),
-            (figures.COMMITTED, memory.committed, None),
+            (figures.COMMITTED, memory.committed, memory.committed_peak),
             (figures.SWAP, memory.swap, None),
         )
         return {figure: Level(size, mark) for figure, size, mark in sizes if size is not None}

@@ -34,6 +34,7 @@ class Progress:
                         "gpu": find_card(device, self._link.cards()),
                         "device_name": device.name or key,
                         "total_bytes": device.total,
+                        "shared_with_host": device.shared_with_host,
                         "in_use_bytes": in_use.size,
                         "reserved_bytes": reserved.size if reserved else None,
                     }

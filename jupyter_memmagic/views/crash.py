@@ -3,8 +3,9 @@
 import time
 
 from jupyter_memmagic.records.failure import Crash
-from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.records.trace import Gpu, Trace
 from jupyter_memmagic.records.units import format_duration
+from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.holders import finding_note, holder_table
 from jupyter_memmagic.views.page import Block, Prose, Table, Text, shorten
@@ -29,15 +30,22 @@ def crash_page(crash: Crash) -> list[Block]:
         )
     ]
     usages = [("RAM", crash.host), ("Committed", crash.committed), ("Children", crash.children)]
-    usages += [("Swap", crash.swap), *((f"GPU {gpu.index}", gpu.device) for gpu in crash.gpus)]
+    usages += [("Swap", crash.swap)]
     levels = [
         [
             Text(name, "strong"),
             Text(wording.change(usage, still="no change")),
-            Text(f"{wording.size(usage.after_bytes)} at the end", "faint"),
+            Text(f"{wording.size(usage.after_bytes)} at the end{remark}", "faint"),
         ]
-        for name, usage in usages
-        if usage.peak_bytes
+        for name, usage, remark in (
+            *((wording.local_name(name, crash.limit), usage, "") for name, usage in usages),
+            *(figure for gpu in crash.gpus for figure in _gpu_figures(gpu)),
+        )
+        if usage and usage.peak_bytes
+    ]
+    levels += [
+        [Text(name, "strong"), Text(""), Text(f"{state} at the end (whole machine)", "faint")]
+        for name, state in wording.machine_state(crash.limit)
     ]
     blocks += [table for table in (Table(rows), Table(levels, right=(1,))) if table.rows]
     curves = Trace(elapsed_s=crash.elapsed_s, timeline=crash.timeline, gpus=crash.gpus)
@@ -47,3 +55,13 @@ def crash_page(crash: Crash) -> list[Block]:
         blocks.append(Prose("The largest variables when they were last sized:", "faint"))
         blocks.append(holder_table(crash.variables[:_VARIABLES_SHOWN]))
     return blocks
+
+
+def _gpu_figures(gpu: Gpu) -> list[tuple[str, Usage | None, str]]:
+    name = f"GPU {gpu.index}"
+    if gpu.shared_with_host:
+        return [(name, gpu.process or gpu.device, " (shares RAM with the host)")]
+    return [
+        (name, gpu.device if gpu.device.peak_bytes else gpu.process, ""),
+        (f"{name} shared", gpu.shared, " (in the host's RAM, not on the card)"),
+    ]

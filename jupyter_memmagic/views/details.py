@@ -23,6 +23,8 @@ _NAMES = {
     "device": "whole device",
     "process": "this kernel",
 }
+# Where the system has a figure for the whole machine, ours must not pass for it.
+_PLAIN_NAMES = {"host": "RAM", "swap": "This kernel's swap"}
 
 
 def details(trace: Trace) -> list[Block]:
@@ -37,6 +39,8 @@ def details(trace: Trace) -> list[Block]:
         blocks.append(Prose(limit_sentence(trace.limit), "faint"))
     subjects_by_reason: dict[str, list[str]] = {}
     for figure, reason in trace.unknown.items():
+        if figure == "shm" and trace.limit and trace.limit.system:
+            continue  # It is Linux's own.
         subjects_by_reason.setdefault(reason, []).append(_name(figure, trace))
     for reason, subjects in subjects_by_reason.items():
         blocks.append(Prose(f"Unknown: {'; '.join(subjects)} ({reason}).", "faint"))
@@ -53,19 +57,25 @@ def usage_table(figures: list[tuple[str, Usage]]) -> Table:
 
 
 def limit_sentence(limit: Limit) -> str:
+    machine = "".join(f" {name}: {text}." for name, text in wording.machine_state(limit))
     return (
         f"Limit: {format_size(limit.bytes)} ({limit.name}), of which "
         f"{format_size(limit.used_bytes)} is taken and {format_size(limit.free_bytes)} is free."
+        + machine
     )
 
 
 def _figures(trace: Trace) -> Iterator[tuple[str, Usage]]:
     for figure in ("host", "committed", "swap", "children", "shm"):
-        yield _NAMES[figure], getattr(trace, figure)
+        yield _name(figure, trace), getattr(trace, figure)
     for gpu in sorted(trace.gpus, key=lambda gpu: not wording.is_in_use(gpu)):
         yield f"GPU {gpu.index} whole device", gpu.device
         if gpu.process:
             yield f"GPU {gpu.index} this kernel", gpu.process
+        of_which = ", of which" if gpu.shared_with_host and gpu.process else ""
+        for whose, usage in (("whole device", gpu.device_shared), ("this kernel", gpu.shared)):
+            if usage:
+                yield f"GPU {gpu.index} {whose}{of_which} in RAM (shared)", usage
         for allocator in gpu.allocators:
             yield f"GPU {gpu.index} {allocator.name} tensors", allocator.in_use
             yield f"GPU {gpu.index} {allocator.name} with cache", allocator.reserved
@@ -74,4 +84,6 @@ def _figures(trace: Trace) -> Iterator[tuple[str, Usage]]:
 def _name(figure: str, trace: Trace) -> str:
     if found := re.fullmatch(r"gpus\[(\d+)]\.(\w+)", figure):
         return f"GPU {trace.gpus[int(found[1])].index}, {_NAMES[found[2]]}"
+    if trace.limit and trace.limit.system:
+        return wording.local_name(_PLAIN_NAMES.get(figure, _NAMES.get(figure, figure)), trace.limit)
     return _NAMES.get(figure, figure)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from jupyter_memmagic.records.trace import Allocator, Gpu, Trace
-from jupyter_memmagic.records.units import MIB, format_duration, format_size
+from jupyter_memmagic.records.trace import WINDOWS, Allocator, Gpu, Limit, Trace
+from jupyter_memmagic.records.units import MIB, format_duration, format_share, format_size
 from jupyter_memmagic.records.usage import Usage, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Row, Text
 
 WORTH_A_ROW_BYTES = 4 * MIB
+# Every card keeps some buffers in RAM.
+_SHARED_BYTES = 128 * MIB
 _STATUS_WORDS = {"ok": "", "error": ", failed", "interrupted": ", interrupted"}
 
 
@@ -18,20 +20,36 @@ def headline_rows(trace: Trace) -> Iterator[Row]:
         state = wording.now(trace.children.after_bytes) if trace.children.after_bytes else "ended"
         yield usage_row("Children", trace.children, f"{state} (worker processes)")
     untouched = (trace.committed.delta_bytes or 0) - max(0, trace.host.delta_bytes or 0)
-    if untouched > max(48 * MIB, movement(trace.host) / 2):
+    if trace.limit and trace.limit.system == WINDOWS:
+        if wording.moved(trace.committed, WORTH_A_ROW_BYTES):
+            yield _commit_row(trace.committed, trace.limit)
+    elif untouched > max(48 * MIB, movement(trace.host) / 2):
         state = wording.now(trace.committed.after_bytes)
         yield usage_row("Committed", trace.committed, f"{state} (promised; in RAM once written to)")
     if wording.moved(trace.swap, WORTH_A_ROW_BYTES):
         yield usage_row("Swap", trace.swap, wording.now(trace.swap.after_bytes))
+    if trace.limit and trace.limit.pressure in ("warning", "critical"):
+        state = ", ".join(
+            f"{name.lower()} {text}" for name, text in wording.machine_state(trace.limit)
+        )
+        yield [Text("This machine", "strong"), Text(""), Text(""), Text(state, "faint")]
     if wording.moved(trace.shm, WORTH_A_ROW_BYTES):
         state = wording.now(trace.shm.after_bytes, trace.shm_total_bytes)
         yield usage_row("/dev/shm", trace.shm, state)
     for gpu in filter(wording.is_in_use, trace.gpus):
-        yield from gpu_rows(gpu)
+        yield from gpu_rows(gpu, trace.limit)
+
+
+def _commit_row(usage: Usage, limit: Limit) -> Row:
+    state = wording.now(usage.after_bytes)
+    if limit.commit_bytes and limit.commit_limit_bytes:
+        state += f" (system commit {format_share(limit.commit_bytes, limit.commit_limit_bytes)})"
+    return usage_row(wording.local_name("Committed", limit), usage, state)
 
 
 def ram_row(trace: Trace) -> Row:
     row = usage_row("RAM", trace.host, wording.against_limit(trace.host.after_bytes, trace.limit))
+    row[0] = Text(wording.local_name("RAM", trace.limit), "strong")
     row[-1] = Text(
         "   ".join(filter(None, [row[-1].content, format_duration(trace.elapsed_s)]))
         + _STATUS_WORDS[trace.status],
@@ -40,16 +58,23 @@ def ram_row(trace: Trace) -> Row:
     return row
 
 
-def gpu_rows(gpu: Gpu) -> Iterator[Row]:
+def gpu_rows(gpu: Gpu, limit: Limit | None = None) -> Iterator[Row]:
     name = f"GPU {gpu.index}"
+    shared = ", shares RAM with the host" if gpu.shared_with_host else ""
     if gpu.device.after_bytes is None:
-        shared = ", shares RAM with the host" if gpu.shared_with_host else ""
         yield [Text(name, "strong"), Text(""), Text(""), Text(gpu.name + shared, "faint")]
     else:
         state = wording.now(gpu.device.after_bytes, gpu.total_bytes)
-        yield usage_row(name, gpu.device, f"{state} (whole {gpu.name})")
+        yield usage_row(name, gpu.device, f"{state} (whole {gpu.name}{shared})")
     if gpu.process:
         yield usage_row("  this kernel", gpu.process, wording.now(gpu.process.after_bytes))
+    if gpu.shared and gpu.shared_with_host and not gpu.process:
+        # Apple's GPU: there is one pool, and the footprint has this part of it already.
+        state = wording.now(gpu.shared.after_bytes, limit.bytes if limit else None)
+        yield usage_row("  this kernel", gpu.shared, f"{state} (part of the footprint)")
+    elif gpu.shared and not gpu.shared_with_host and (gpu.shared.peak_bytes or 0) >= _SHARED_BYTES:
+        state = wording.now(gpu.shared.after_bytes)
+        yield usage_row("  shared", gpu.shared, f"{state} (in the host's RAM, not on the card)")
     yield from map(allocator_row, gpu.allocators)
 
 

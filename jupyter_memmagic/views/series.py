@@ -37,6 +37,8 @@ def gpu_series(trace: Trace) -> dict[str, list[Series]]:
     for position, gpu in enumerate(trace.gpus):
         parts = [(a.name, f"{a.name} tensors", GREEN) for a in gpu.allocators]
         parts += [(figures.PROCESS, "this kernel", PURPLE), (figures.DEVICE, "whole device", GREY)]
+        if not gpu.shared_with_host:
+            parts.append((figures.SHARED, "shared, in RAM", ORANGE))
         named = [(figures.gpu_figure(str(position), p), name, hue) for p, name, hue in parts]
         if wording.is_in_use(gpu) and (series := _present(trace, *named)):
             found[f"GPU {gpu.index}"] = series

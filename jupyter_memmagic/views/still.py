@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Limit
+from jupyter_memmagic.records.limit_rows import restore_limit
 from jupyter_memmagic.records.units import format_share
 from jupyter_memmagic.views import html, text, wording
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
@@ -21,14 +21,13 @@ def _page(snapshot: dict[str, Any]) -> list[Block]:
     if not journal or not journal["latest"]:
         return [Prose(snapshot["journal_fault"] or "No figures yet.", "faint")]
     sizes, state = journal["latest"]["bytes"], journal["state"]
-    limit = None
-    if (row := state.get("limit")) and figures.LIMIT_USED in sizes:
-        limit = Limit(row["bytes"], sizes[figures.LIMIT_USED], row["source"], row["name"])
+    limit = restore_limit(state.get("limit"), sizes)
     ram = wording.against_limit(sizes.get(figures.HOST), limit).removeprefix("now ")
-    rows = [[Text("RAM", "strong"), Text(ram or "unknown")]]
+    rows = [[Text(wording.local_name("RAM", limit), "strong"), Text(ram or "unknown")]]
     for gpu in state.get("gpus", {}).get("devices", ()):
         used = sizes.get(figures.gpu_figure(gpu["uuid"], figures.DEVICE))
         share = "unknown" if used is None else format_share(used, gpu["total_bytes"])
-        rows.append([Text(f"GPU {gpu['index']}", "strong"), Text(f"{share} (whole {gpu['name']})")])
+        what = gpu["name"] + ", shares RAM with the host" * bool(gpu.get("shared_with_host"))
+        rows.append([Text(f"GPU {gpu['index']}", "strong"), Text(f"{share} (whole {what})")])
     taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(snapshot["now"]))
     return [Table(rows), Prose(f"As of {taken}. Run this cell for the live view.", "faint")]

@@ -1,12 +1,34 @@
 """How figures are put into words."""
 
-from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.trace import MACOS, WINDOWS, Gpu, Limit
 from jupyter_memmagic.records.units import MIB, format_change, format_share, format_size
 from jupyter_memmagic.records.usage import Usage, movement
 
 # Python and the kernel's own housekeeping move memory by less than this.
 NOISE_BYTES = MIB
 SAMPLED = "~"
+# What Task Manager and Activity Monitor show.
+_SYSTEM_NAMES: dict[str | None, dict[str, str]] = {
+    WINDOWS: {"RAM": "Working set", "Committed": "Commit size", "Swap": "Page file"},
+    MACOS: {"RAM": "Footprint"},
+}
+
+
+def local_name(name: str, limit: Limit | None) -> str:
+    """A figure's name on the system that it was measured on."""
+    return _SYSTEM_NAMES.get(limit.system if limit else None, {}).get(name, name)
+
+
+def machine_state(limit: Limit | None) -> list[tuple[str, str]]:
+    """What Windows and macOS tell of the whole machine, each figure with its name."""
+    if limit is None:
+        return []
+    shares = [
+        ("System commit", limit.commit_bytes, limit.commit_limit_bytes),
+        (local_name("Swap", limit), limit.swap_bytes, limit.swap_total_bytes),
+    ]
+    state = [(name, format_share(part, all_)) for name, part, all_ in shares if part and all_]
+    return state + ([("Memory pressure", limit.pressure)] if limit.pressure else [])
 
 
 def moved(usage: Usage | None, at_least: int = NOISE_BYTES) -> bool:
@@ -51,5 +73,7 @@ def size(size_bytes: int | None) -> str:
 def is_in_use(gpu: Gpu) -> bool:
     """Whether this kernel uses the GPU, or may be the one that moved its memory."""
     if gpu.allocators:
+        return True
+    if gpu.shared and gpu.shared.peak_bytes:
         return True
     return bool(gpu.process.peak_bytes) if gpu.process else moved(gpu.device, 16 * MIB)

@@ -109,6 +109,58 @@ describe("the view", () => {
     expect(host.textContent).toContain("Committednot reported");
   });
 
+  it("uses Task Manager's names, and counts an integrated GPU's memory once", () => {
+    const limit = {
+      ...{ bytes: 1000 * MIB, name: "this machine", source: "machine", system: "windows" },
+      ...{ commit_limit_bytes: 2000 * MIB, swap_total_bytes: 1000 * MIB },
+    };
+    const card = { index: 0, name: "", total_bytes: 900 * MIB };
+    const devices = [
+      { ...card, uuid: "u", shared_with_host: true },
+      { ...card, uuid: "c", shared_with_host: false },
+    ];
+    const inMib = {
+      ...{ host: 100, committed: 700, limit_used: 950, system_committed: 1500, system_swap: 40 },
+      ...{ "gpu|u|device": 600, "gpu|u|process": 500, "gpu|u|shared": 500 },
+      ...{ "gpu|c|device": 880, "gpu|c|process": 800, "gpu|c|shared": 200 },
+    };
+    const bytes = Object.fromEntries(Object.entries(inMib).map(([name, n]) => [name, n * MIB]));
+    const store = new Store("k");
+    store.receive(answer({ state: { limit, gpus: { devices } }, latest: { t: 100, bytes } }));
+    const host = draw(store);
+    const figures = (scope: string) =>
+      Object.fromEntries(
+        [...host.querySelectorAll<HTMLElement>(`${scope} [data-bytes]`)].map(({ dataset }) => [
+          dataset.metric ?? "",
+          Number(dataset.bytes) / MIB,
+        ]),
+      );
+    expect(figures("[aria-label=RAM]")).toMatchObject({
+      ...{ kernel: 100, other: 850, free: 50 },
+      ...{ committed: 700, "system-commit": 1500, "system-swap": 40 },
+    });
+    expect(figures("[data-gpu=u]")).toEqual({ "gpu-kernel": 500, "gpu-other": 100 });
+    expect(figures("[data-gpu=c]")).toMatchObject({ "gpu-free": 20, "gpu-shared": 200 });
+    expect(host.textContent).toMatch(/working set.*Commit size.*System commit.*Page file/);
+  });
+
+  it("shows a Mac's pressure, and MPS as part of its RAM", () => {
+    const limit = {
+      bytes: MIB,
+      name: "",
+      source: "machine",
+      system: "macos",
+      pressure: "critical",
+    };
+    const sizes = { total_bytes: null, in_use_bytes: MIB, reserved_bytes: 3 * MIB };
+    const items = [{ name: "torch", gpu: null, device_name: "", shared_with_host: true, ...sizes }];
+    const store = new Store("k");
+    store.receive(answer({ state: { limit, allocators: { items } } }));
+    const text = draw(store).textContent;
+    expect(text).toMatch(/footprint.*pressure critical.*This kernel3 MiB.*RAM above includes/);
+    expect(text).not.toMatch(/Commit|unknown/);
+  });
+
   it("gives the age of stale figures by the server's clock", () => {
     let clock = 5000;
     const store = new Store("k", () => clock);

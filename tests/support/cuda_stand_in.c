@@ -1,5 +1,8 @@
 /* A stand-in for libcuda.so.1 with one device, whose UUID is sixteen bytes of 0xbb. */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SUCCESS = 0, NOT_INITIALIZED = 3, INVALID_DEVICE = 101 };
 static int started;
@@ -12,3 +15,21 @@ int cuDeviceGet(int *device, int ordinal) {
 }
 
 int cuDeviceGetUuid_v2(char *uuid, int device) { return memset(uuid, 0xbb, 16), SUCCESS; }
+
+/* Allocations go onto the first card of the NVML stand-in, which sees LOST bytes fewer. */
+#ifndef LOST
+#define LOST 0
+#endif
+
+int cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &started, SUCCESS; }
+int cuCtxSetCurrent(void *context) { return context == &started ? SUCCESS : INVALID_DEVICE; }
+int cuCtxSynchronize(void) { return SUCCESS; }
+int cuMemsetD8_v2(unsigned long long address, unsigned char value, size_t size) { return SUCCESS; }
+
+int cuMemAlloc_v2(unsigned long long *address, size_t size) {
+    static size_t held;
+    held += size > LOST ? size - LOST : size;
+    FILE *state = fopen(getenv("NVML_STAND_IN_STATE"), "a");
+    fprintf(state, "process 0 %d %zu 0\nmore %zu\n", getpid(), held, size);
+    return *address = held, fclose(state);
+}

@@ -16,6 +16,7 @@ from jupyter_client.manager import KernelManager
 ROOT = Path(__file__).parents[2]
 # `make test-all` points this at other Pythons and older IPythons.
 KERNEL_PYTHON = os.environ.get("MEMMAGIC_TEST_PYTHON", sys.executable)
+WINDOWS = sys.platform == "win32"
 LOAD = "%load_ext jupyter_memmagic\nimport jupyter_memmagic as mm"
 
 
@@ -61,7 +62,7 @@ def _is_report(content):
 
 class Kernel:
     def __init__(self, env=None, load=True, cwd=None, python=KERNEL_PYTHON):
-        self._home = tempfile.TemporaryDirectory()
+        self._home = tempfile.TemporaryDirectory(ignore_cleanup_errors=WINDOWS)
         home = Path(self._home.name)
         self.cwd = cwd or home / "work"
         self.cwd.mkdir(exist_ok=True)
@@ -77,14 +78,18 @@ class Kernel:
         self.env.pop("PYTEST_CURRENT_TEST", None)  # ipykernel behaves differently if it is set.
         self.journals = Path(self.env["JUPYTER_MEMMAGIC_DIR"])
         # Sockets in a private folder cannot collide with another test's, as ports can.
-        self.manager = KernelManager(transport="ipc", ip=str(home / "socket"))
+        place = {} if WINDOWS else {"transport": "ipc", "ip": str(home / "socket")}
+        self.manager = KernelManager(**place)
         argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self.manager.kernel_spec.argv = argv
         self.manager.start_kernel(env=self.env, cwd=str(self.cwd))
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(timeout=120)
-        self.pid = self.manager.provisioner.pid
+        # On Windows the process that was started may be only a launcher.
+        self.pid = (
+            self.get("__import__('os').getpid()") if WINDOWS else self.manager.provisioner.pid
+        )
         if load:
             self.do(LOAD)
 
@@ -150,15 +155,18 @@ class Kernel:
 
     def recorders(self):
         found = []
-        for process in psutil.process_iter(["cmdline"]):
-            words = process.info["cmdline"] or []
+        for process in psutil.process_iter():
+            try:
+                words = process.cmdline()
+            except (psutil.Error, OSError):
+                continue
             if words[4:5] == [str(self.pid)] and "jupyter_memmagic.recorder" in words[3]:
                 found.append(process)
         return found
 
     def wait_for_death(self):
         """The recorder writes the last row, and the parent then collects the kernel."""
-        wait_until(lambda: not is_running(psutil.Process(self.pid)) and not self.recorders())
+        wait_until(lambda: not is_alive(self.pid) and not self.recorders())
         wait_until(lambda: not self.manager.is_alive())
 
     def journal(self):
@@ -168,7 +176,14 @@ class Kernel:
 
 def is_running(process):
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (WINDOWS or process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def is_alive(pid):
+    try:
+        return is_running(psutil.Process(pid))
     except psutil.NoSuchProcess:
         return False
 

@@ -6,6 +6,7 @@
  *   init ERROR
  *   gpu UUID NAME TOTAL RESERVED USED OPEN_ERROR MEMORY_ERROR LIST_ERROR PARENT HANGS
  *   process GPU_LINE PID BYTES IS_GRAPHICS
+ *   more BYTES_USED_ON_THE_FIRST_CARD
  *
  * PARENT is -1 for a card, else the line of the card that this MIG instance is part of.
  * Built with -DOLD_DRIVER, it lacks memory version 2 and process lists version 3.
@@ -40,7 +41,10 @@ static state load(void) {
     while (file && fgets(line, sizeof line, file) && s.gpu_count < MAX && s.process_count < MAX) {
         gpu *g = &s.gpus[s.gpu_count];
         process *p = &s.processes[s.process_count];
+        bytes more = 0;
         sscanf(line, "init %d", &s.init_error);
+        sscanf(line, "more %llu", &more);
+        s.gpus[0].used += more;
         s.gpu_count += sscanf(line, "gpu %79s \"%79[^\"]\" %llu %llu %llu %d %d %d %d %d", g->uuid,
                               g->name, &g->total, &g->reserved, &g->used, &g->open_error,
                               &g->memory_error, &g->list_error, &g->parent, &g->hangs) == 10;

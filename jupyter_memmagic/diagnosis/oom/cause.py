@@ -8,7 +8,7 @@ from jupyter_memmagic.diagnosis.oom.reading import Message
 from jupyter_memmagic.records.census import Census, Part
 from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
 from jupyter_memmagic.records.holdings import narrow
-from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.records.trace import Gpu, Trace
 from jupyter_memmagic.records.units import GIB
 
 _LARGE_SHARE = 0.3
@@ -53,7 +53,7 @@ def gpu_space(message: Message, scene: Scene) -> Space:
         ours = card.get("process", guess)
         return Space("the card", card["capacity"], card.get("free"), ours, tensors, cached)
     gpus = scene.trace.gpus if scene.trace else []
-    gpu = max(gpus, key=lambda g: (bool(g.allocators), g.device.after_bytes or 0), default=None)
+    gpu = max(gpus, key=_how_likely, default=None)
     if gpu is None or gpu.total_bytes is None:
         return Space("the card")
     used = gpu.device.after_bytes
@@ -66,6 +66,11 @@ def gpu_space(message: Message, scene: Scene) -> Space:
     )
 
 
+def _how_likely(gpu: Gpu) -> tuple[bool, int, int]:
+    ours = gpu.process.peak_bytes if gpu.process else None
+    return bool(gpu.allocators), ours or 0, gpu.device.after_bytes or 0
+
+
 def host_space(scene: Scene, device: str | None) -> Space:
     trace = scene.trace
     if trace is None or trace.limit is None:
@@ -73,6 +78,10 @@ def host_space(scene: Scene, device: str | None) -> Space:
     limit = trace.limit
     ours = (trace.host.after_bytes or 0) + (trace.children.after_bytes or 0)
     ours = limit.used_bytes if limit.source == "rlimit" else ours
+    if limit.source == "commit":
+        ours = (trace.committed.after_bytes or 0) + (trace.children.after_bytes or 0)
+    # RAM that a GPU holds for us is no other program's, though our own figure may lack it.
+    ours = max(ours, sum(gpu.shared.after_bytes or 0 for gpu in trace.gpus if gpu.shared))
     return Space(f"RAM ({limit.name})", limit.bytes, limit.free_bytes, ours)
 
 

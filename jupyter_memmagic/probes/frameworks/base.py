@@ -5,13 +5,18 @@ from typing import Any, NamedTuple, Protocol
 
 
 class FrameworkDevice(NamedTuple):
-    """A device as a framework knows it. `kind` is `cuda`, `rocm`, `xpu` or `mps`."""
+    """A device as a framework knows it. `kind` is `cuda`, `rocm`, `xpu` or `mps`.
+
+    `address` is on the PCI bus, as in `0000:03:00.0`.
+    """
 
     kind: str
     ordinal: int
     uuid: str | None = None
     name: str | None = None
     total: int | None = None
+    address: str | None = None
+    shared_with_host: bool = False
 
 
 class AllocatorReading(NamedTuple):

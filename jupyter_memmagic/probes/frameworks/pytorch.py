@@ -28,7 +28,7 @@ class PyTorch:
         if torch and self._metal.started() and torch.backends.mps.is_available():
             readings.append(
                 AllocatorReading(
-                    FrameworkDevice("mps", 0, name="Apple GPU"),
+                    self._metal.device(),
                     in_use=torch.mps.current_allocated_memory(),
                     reserved=torch.mps.driver_allocated_memory(),
                 )
@@ -62,7 +62,10 @@ def _describe(torch: Any, kind: str) -> Iterator[FrameworkDevice]:
     for ordinal in range(backend.device_count()):
         card = backend.get_device_properties(ordinal)
         uuid = str(card.uuid) if hasattr(card, "uuid") else None
-        yield FrameworkDevice(kind, ordinal, uuid, card.name, card.total_memory)
+        address = None
+        if hasattr(card, "pci_bus_id"):  # PyTorch 2.8 and later.
+            address = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+        yield FrameworkDevice(kind, ordinal, uuid, card.name, card.total_memory, address)
 
 
 class _MetalWatch:
@@ -73,14 +76,20 @@ class _MetalWatch:
 
     def __init__(self) -> None:
         self._images_seen = 0
-        self._started = False
+        self._started = self._apple_silicon = False
 
     def started(self) -> bool:
         if sys.platform == "darwin" and not self._started:
             dyld = ctypes.CDLL(None)
             dyld._dyld_get_image_name.restype = ctypes.c_char_p
             count = dyld._dyld_image_count()
-            names = (dyld._dyld_get_image_name(i) or b"" for i in range(self._images_seen, count))
-            self._started = any(b"AGXMetal" in name or b"MTLDriver" in name for name in names)
+            names = [dyld._dyld_get_image_name(i) or b"" for i in range(self._images_seen, count)]
+            self._apple_silicon = any(b"AGXMetal" in name for name in names)
+            self._started = self._apple_silicon or any(b"MTLDriver" in name for name in names)
             self._images_seen = count
         return self._started
+
+    def device(self) -> FrameworkDevice:
+        """An Intel Mac's GPU may be a card with memory of its own."""
+        name = "Apple GPU" if self._apple_silicon else "Metal GPU"
+        return FrameworkDevice("mps", 0, name=name, shared_with_host=self._apple_silicon)

@@ -77,13 +77,49 @@ const less = (whole: Size, ...parts: Size[]): Size =>
         parts.reduce<number>((a, b) => a - (b ?? 0), whole),
       );
 
+/** The names that Task Manager and Activity Monitor use. */
+const KERNEL_LABELS: Record<string, string> = {
+  windows: "Kernel (working set)",
+  macos: "Kernel (footprint)",
+};
+
+function MachineGauges({ machine }: { machine: NonNullable<HostReading["machine"]> }) {
+  const { system, commit, commitLimit, swap, swapTotal, pressure } = machine;
+  const label = system === "windows" ? "Page file" : "System swap";
+  return (
+    <>
+      {commit !== null && (
+        <SmallGauge
+          part={{ label: "System commit", bytes: commit, tone: "other", metric: "system-commit" }}
+          total={commitLimit}
+          hint={`Promised to all programs. Allocations fail at ${formatSize(commitLimit)}.`}
+        />
+      )}
+      {swapTotal ? (
+        <SmallGauge
+          part={{ label, bytes: swap, tone: "other", metric: "system-swap" }}
+          total={swapTotal}
+          hint="Memory of all programs that was moved to disk."
+        />
+      ) : null}
+      {pressure && (
+        <p class="mm-faint" data-metric="pressure">
+          Memory pressure{" "}
+          {pressure === "normal" ? "is normal" : <span class="mm-badge">{pressure}</span>}
+        </p>
+      )}
+    </>
+  );
+}
+
 export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Size }) {
-  const { resident, children, limit } = host;
+  const { resident, children, limit, machine } = host;
   const used = limit?.used ?? null;
   const total = limit?.bytes ?? null;
   const parts: Part[] = [];
   if (resident !== null) {
-    parts.push({ label: "Kernel", bytes: resident, tone: "kernel", metric: "kernel" });
+    const label = KERNEL_LABELS[machine?.system ?? ""] ?? "Kernel";
+    parts.push({ label, bytes: resident, tone: "kernel", metric: "kernel" });
   }
   if (children) {
     parts.push({ label: "Children", bytes: children, tone: "children", metric: "children" });
@@ -111,10 +147,15 @@ export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Si
         )}
       </Headline>
       <Stack parts={parts} total={total} />
-      {resident !== null && (
+      {resident !== null && machine?.system !== "macos" && (
         <SmallGauge
-          part={{ label: "Committed", bytes: host.committed, tone: "kernel", metric: "committed" }}
-          total={total}
+          part={{
+            label: machine ? "Commit size" : "Committed",
+            bytes: host.committed,
+            tone: "kernel",
+            metric: "committed",
+          }}
+          total={machine?.commitLimit ?? total}
           hint="Memory promised to the kernel. It moves into RAM when it is written to."
         />
       )}
@@ -125,6 +166,7 @@ export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Si
           hint="The kernel's memory that was moved to disk."
         />
       ) : null}
+      {machine && <MachineGauges machine={machine} />}
     </section>
   );
 }
@@ -138,6 +180,9 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
   if (used !== null) {
     const label = ours === null ? "In use" : "Other processes";
     parts.push({ label, bytes: less(used, ours), tone: "other", metric: "gpu-other" });
+  }
+  // A GPU that works in RAM has no room but RAM's, which is shown there.
+  if (used !== null && !gpu.sharedWithHost) {
     parts.push({ label: "Free", bytes: less(total, used), tone: "free", metric: "gpu-free" });
   }
   // An empty card leaves no doubt about whose memory is on it.
@@ -153,6 +198,18 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
         </Headline>
       )}
       <Stack parts={parts} total={used === null ? null : total} />
+      {!gpu.sharedWithHost && gpu.shared ? (
+        <SmallGauge
+          part={{
+            label: "Shared, in RAM",
+            bytes: gpu.shared,
+            tone: "kernel",
+            metric: "gpu-shared",
+          }}
+          total={gpu.sharedTotal}
+          hint="The host's RAM that this card holds for the kernel. The RAM above includes it."
+        />
+      ) : null}
       {gpu.allocators.map(({ name, in_use_bytes, reserved_bytes }) => (
         <div key={name}>
           <SmallGauge
@@ -179,7 +236,9 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
           )}
         </div>
       ))}
-      {gpu.sharedWithHost && <p class="mm-faint">It shares RAM with the host.</p>}
+      {gpu.sharedWithHost && (
+        <p class="mm-faint">It shares RAM with the host, and the RAM above includes this.</p>
+      )}
       {unexplained && <p class="mm-faint">This kernel’s share is unknown: {gpu.whyUnknown}.</p>}
     </section>
   );

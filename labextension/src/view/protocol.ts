@@ -33,7 +33,19 @@ export interface Card {
   name: string;
   total_bytes: Size;
   shared_with_host: boolean;
+  shared_total_bytes?: Size;
   no_process_reason?: string | null;
+}
+
+/** The fields from `system` on describe the whole machine, on Windows and macOS. */
+export interface Limit {
+  bytes: number;
+  name: string;
+  source: string;
+  system?: string | null;
+  commit_limit_bytes?: Size;
+  swap_total_bytes?: Size;
+  pressure?: string | null;
 }
 
 export interface Allocator {
@@ -41,6 +53,7 @@ export interface Allocator {
   gpu: string | null;
   device_name: string;
   total_bytes: Size;
+  shared_with_host?: boolean;
   in_use_bytes: number;
   reserved_bytes: Size;
 }
@@ -60,7 +73,7 @@ export interface Finding {
 }
 
 export interface JournalState {
-  limit?: { bytes: number; name: string; source: string };
+  limit?: Limit;
   gpus?: { devices: Card[] };
   allocators?: { items: Allocator[] };
   faults?: { messages: string[] };
@@ -96,8 +109,12 @@ export interface Answer {
   protocol: number;
   now: number;
   swap_total_bytes: Size;
-  limit?: { bytes: number; used_bytes: number; name: string; source: string } | null;
-  gpus?: (Card & { used_bytes: Size; kernel_bytes: Record<string, number> })[];
+  limit?: (Limit & { used_bytes: number; commit_bytes?: Size; swap_bytes?: Size }) | null;
+  gpus?: (Card & {
+    used_bytes: Size;
+    kernel_bytes: Record<string, number>;
+    kernel_shared_bytes?: Record<string, number>;
+  })[];
   faults?: string[];
   kernels?: KernelSummary[];
   journal?: Journal | null;

@@ -9,6 +9,15 @@ export interface HostReading {
   committed: Size;
   swap: Size;
   limit: { bytes: number; used: Size; name: string; countsRam: boolean } | null;
+  /** What Windows and macOS tell of the whole machine. */
+  machine: {
+    system: string;
+    commit: Size;
+    commitLimit: Size;
+    swap: Size;
+    swapTotal: Size;
+    pressure: string | null;
+  } | null;
 }
 
 export interface GpuReading {
@@ -19,6 +28,9 @@ export interface GpuReading {
   used: Size;
   ours: Size;
   sharedWithHost: boolean;
+  /** The host's RAM that it holds for this kernel. */
+  shared: Size;
+  sharedTotal: Size;
   whyUnknown: string | null;
   allocators: Allocator[];
 }
@@ -53,6 +65,16 @@ export function readHost(store: Store): HostReading {
           countsRam: !["rlimit", "commit"].includes(limit.source),
         }
       : null,
+    machine: limit?.system
+      ? {
+          system: limit.system,
+          commit: (sizes ? sizes.system_committed : store.answer?.limit?.commit_bytes) ?? null,
+          commitLimit: limit.commit_limit_bytes ?? null,
+          swap: (sizes ? sizes.system_swap : store.answer?.limit?.swap_bytes) ?? null,
+          swapTotal: limit.swap_total_bytes ?? null,
+          pressure: limit.pressure ?? null,
+        }
+      : null,
   };
 }
 
@@ -74,6 +96,9 @@ export function readGpus(store: Store): GpuReading[] {
       used: (sizes ? figure("device") : survey?.used_bytes) ?? null,
       ours,
       sharedWithHost: card.shared_with_host,
+      shared:
+        (sizes ? figure("shared") : survey?.kernel_shared_bytes?.[store.kernelId ?? ""]) ?? null,
+      sharedTotal: card.shared_total_bytes ?? null,
       whyUnknown:
         ours !== null || !store.kernelId
           ? null
@@ -89,9 +114,13 @@ export function readGpus(store: Store): GpuReading[] {
       name: allocator.device_name,
       total: allocator.total_bytes,
       used: null,
-      ours: null,
-      sharedWithHost: false,
-      whyUnknown: `only ${allocator.name} reports on this device`,
+      ours: allocator.shared_with_host ? allocator.reserved_bytes : null,
+      sharedWithHost: allocator.shared_with_host ?? false,
+      shared: null,
+      sharedTotal: null,
+      whyUnknown: allocator.shared_with_host
+        ? null
+        : `only ${allocator.name} reports on this device`,
       allocators: [allocator],
     })),
   );

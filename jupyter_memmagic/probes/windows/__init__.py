@@ -1,0 +1,1 @@
+"""Readings on Windows. No other system imports this package."""

@@ -1,0 +1,83 @@
+"""Turns the GPUs' lists of processes into figures for the kernel and its children."""
+
+from typing import Any
+
+from jupyter_memmagic.probes.children import ChildrenProbe
+from jupyter_memmagic.probes.gpu_device import GpuDevice
+from jupyter_memmagic.probes.gpus import Gpus
+from jupyter_memmagic.recorder.pollers import Sizes
+from jupyter_memmagic.records import figures
+
+_UNLISTED = (
+    "the driver does not list this kernel: it has not used the GPU, "
+    "or it runs in a container or WSL"
+)
+_UNSIZED = "the driver lists this kernel without its size, as it does under WSL and Windows"
+
+
+class GpuSource:
+    def __init__(self, pid: int, children: ChildrenProbe) -> None:
+        self._pid, self._children = pid, children
+        self._gpus: Gpus | None = None
+        self._seen_in_list = False
+
+    @property
+    def absent(self) -> bool:
+        return self._gpus is not None and not self._gpus.devices
+
+    def read(self, insist: bool) -> Sizes:
+        self._gpus = self._gpus or Gpus()
+        family = self._children.pids | {self._pid}
+        self._gpus.refresh(family, insist)
+        sizes = {}
+        for device in self._gpus.devices:
+            parts = {figures.DEVICE: device.used, figures.DEVICE_SHARED: device.shared_used}
+            for part, size in (parts | self._ours(device, family)).items():
+                if size is not None:
+                    sizes[figures.gpu_figure(device.uuid, part)] = size
+        return sizes
+
+    def is_trusted(self, figure: str) -> bool:
+        """Absence from NVML's lists means zero only once the driver has listed us.
+
+        Until then its process ids may belong to the host of a container.
+        """
+        if self._seen_in_list or not figure.endswith(figures.OURS):
+            return True
+        return any(d.lists_all and f"|{d.uuid}|" in figure for d in self._devices())
+
+    def are_unused(self, sizes: Sizes) -> bool:
+        """Whether the kernel is known to hold nothing on any GPU, as on most laptops."""
+        ours = (
+            sizes.get(figures.gpu_figure(device.uuid, part)) if device.lists_all else None
+            for device in self._devices()
+            for part in (figures.PROCESS, figures.SHARED)
+        )
+        return all(size == 0 for size in ours)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [self._describe(device) for device in self._devices()]
+
+    def faults(self) -> list[str]:
+        return self._gpus.faults() if self._gpus else []
+
+    def _devices(self) -> list[GpuDevice]:
+        return self._gpus.devices if self._gpus else []
+
+    def _ours(self, device: GpuDevice, family: frozenset[int]) -> dict[str, int]:
+        if device.by_pid is None:
+            return {}
+        ours = [size for pid, size in device.by_pid.items() if pid in family]
+        if None in ours:
+            device.no_process_reason = _UNSIZED
+            return {}
+        self._seen_in_list |= bool(ours) and not device.lists_all
+        device.no_process_reason = None
+        parts = {figures.PROCESS: sum(filter(None, ours))}
+        if device.shared_by_pid is not None:
+            parts[figures.SHARED] = sum(device.shared_by_pid.get(pid) or 0 for pid in family)
+        return parts
+
+    def _describe(self, device: GpuDevice) -> dict[str, Any]:
+        unlisted = None if self._seen_in_list or device.lists_all else _UNLISTED
+        return device.describe() | {"no_process_reason": device.no_process_reason or unlisted}
