@@ -31,10 +31,9 @@ def try_host() -> Outcome:
     host = trace["host"]
     wanted = [("kept", KEPT_BYTES, host["delta_bytes"])]
     wanted += [("at the peak", KEPT_BYTES + PASSING_BYTES, host["rise_bytes"])]
-    outcome = _judge(wanted, trace)
     if reason := trace["unknown"].get("children"):
         return Outcome(f"FAILED: {reason}", True, trace)
-    return outcome
+    return _judge(wanted, trace)
 
 
 def try_gpu(host: Outcome) -> Outcome:

@@ -11,9 +11,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import jupyter_memmagic
 from jupyter_memmagic.probes.process import open_process
 from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.tracing import current
+from jupyter_memmagic.tracing.recording import Subject
 
 KEPT_BYTES, PASSING_BYTES, GPU_BYTES = 64 * MIB, 64 * MIB, 256 * MIB
 # Long enough for a sample, where there is no high-water mark.
@@ -21,25 +22,34 @@ _HOLD_S = 0.3
 
 Allocate = Callable[[int], object]
 
+_held: list[object] = []
+
 
 def on_host() -> dict[str, Any]:
-    with jupyter_memmagic.trace(quiet=True) as block:
+    def allocate() -> bytes:
         held = [b"x" * KEPT_BYTES, b"x" * PASSING_BYTES]
         time.sleep(_HOLD_S)
-        held.pop()
+        return held[0]
+
+    trace = _trace(allocate)
     with contextlib.closing(open_process(os.getpid())) as process:
-        return {**block.to_dict(), "can_reset_peak": process.reset_peak()}
+        return {**trace, "can_reset_peak": process.reset_peak()}
 
 
 def on_gpu() -> dict[str, Any]:
     allocate = _with_pytorch() or _with_cuda_driver()
     if allocate is None:
         return {"skipped": "it takes NVIDIA's driver, or a PyTorch that can use this GPU"}
-    held = [allocate(4 * MIB)]  # The first allocation also loads the runtime.
-    with jupyter_memmagic.trace(quiet=True) as block:
-        held.append(allocate(GPU_BYTES))
-        time.sleep(_HOLD_S)
-    return dict(block.to_dict())
+    _held.append(allocate(4 * MIB))  # The first allocation also loads the runtime.
+    return _trace(lambda: allocate(GPU_BYTES))
+
+
+def _trace(allocate: Callable[[], object]) -> dict[str, Any]:
+    tracer = current.start()
+    recording = tracer.begin(Subject())
+    _held.append(allocate())
+    time.sleep(_HOLD_S)
+    return tracer.history.resolve(tracer.end(recording, "ok")).to_dict()
 
 
 def _with_pytorch() -> Allocate | None:
