@@ -1,9 +1,10 @@
 """`mm.estimate`."""
 
+import contextlib
 import inspect
 import numbers
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jupyter_memmagic.estimation import examples, sizing
@@ -55,7 +56,13 @@ def estimate(
     card = None if gpu is None else find_card(gpu)
     with undisturbed(), Progress() as progress:
         _check(request, batch)
-        return _answer(subject_of(request), int(batch), card, progress)
+        try:
+            return _answer(subject_of(request), int(batch), card, progress)
+        except EstimateError:
+            if split := examples.split_pair(request):
+                with contextlib.suppress(EstimateError):
+                    return _answer(subject_of(split), int(batch), card, progress)
+            raise
 
 
 def _check(request: Request, batch: object) -> None:
@@ -110,11 +117,7 @@ def _answer(subject: Subject, batch: int, card: Card | None, progress: Progress)
         if size
     ]
     far = 2 * sizes[-1]
-    assumptions = list(growth.traced[0].notes)
-    if framework == "tensorflow" and not (card and card.generation):
-        assumptions.append(
-            "TensorFlow holds back 0.5 to 1.8 GiB of a card, more of a newer one, so name yours."
-        )
+    sample = max(0, growth.at(far).peak() - growth.at(far // 2).peak()) // (far // 2)
     return Estimate(
         framework=framework,
         training=request.training,
@@ -129,15 +132,23 @@ def _answer(subject: Subject, batch: int, card: Card | None, progress: Progress)
         total_bytes=total,
         safe_bytes=sizer.safe(batch, card),
         dataset_bytes=examples.total_bytes((request.example, request.target)),
-        sample_bytes=max(0, growth.at(far).peak() - growth.at(far // 2).peak()) // (far // 2),
+        sample_bytes=sample,
+        fixed_bytes=context + max(0, growth.at(far).peak() - far * sample),
         gpu=fits[0] if card else None,
         fits=fits,
         layers=_costliest_layers(timeline),
         alternatives=remedies,
         curve=curve,
-        assumptions=assumptions,
+        assumptions=[*_assumptions(subject, card), *growth.traced[0].notes],
         _sizer=sizer,
     )
+
+
+def _assumptions(subject: Subject, card: Card | None) -> Iterator[str]:
+    if subject.request.paired:
+        yield "The example was taken for a pair of input and target."
+    if subject.framework == "tensorflow" and not (card and card.generation):
+        yield "TensorFlow holds back 0.5 to 1.8 GiB of a card, more of a newer one, so name yours."
 
 
 def _costliest_layers(timeline: Timeline) -> list[LayerCost]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.estimation.request import EstimateError, Request
@@ -38,10 +39,20 @@ def check(value: Any, role: str) -> None:
     if not any(len(array.shape) for array in found):
         raise EstimateError(
             f"The {role} is a {type(value).__name__} with no array of samples in it. Pass an array "
-            "or tensor, or a tuple or dict of them. From a loader, take `next(iter(loader))`."
+            "or tensor, or a tuple or dict of them. For a loader or a data set, pass "
+            "`next(iter(loader))`."
         )
     if any(len(array.shape) and array.shape[0] == 0 for array in found):
         raise EstimateError(f"The {role} is empty. Pass at least one sample.")
+
+
+def split_pair(request: Request) -> Request | None:
+    """The request with its example taken for a loader's `(input, target)`, if it could be one."""
+    pair = request.example
+    is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(map(arrays, pair))
+    if not is_pair or request.target is not None:
+        return None
+    return replace(request, example=pair[0], target=pair[1], paired=True)
 
 
 def shape_at(array: Any, batch: int, halved: frozenset[int] = frozenset()) -> tuple[int, ...]:
@@ -82,7 +93,8 @@ def _item_size(array: Any) -> int:
 
 
 def describe(value: Any, batch: int, halved: frozenset[int] = frozenset()) -> str:
-    return " and ".join(str(shape_at(array, batch, halved)) for array in arrays(value)[:4])
+    shapes = dict.fromkeys(shape_at(array, batch, halved) for array in arrays(value))
+    return " and ".join(map(str, list(shapes)[:4]))
 
 
 def spatial_lengths(example: Any) -> frozenset[int]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from jupyter_memmagic.estimation.request import EstimateError
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 
 @dataclass(frozen=True, slots=True)
 class Growth:
-    """`traced` holds the timelines at one, two and perhaps three times `unit` samples."""
+    """`traced` holds the timelines at one and perhaps two and three times `unit` samples."""
 
     unit: int
     traced: tuple[Timeline, ...]
@@ -42,7 +43,16 @@ class Growth:
 
 
 def measure_growth(trace: Callable[[int], Timeline], unit: int) -> Growth:
-    first, second = trace(unit), trace(2 * unit)
+    first = trace(unit)
+    try:
+        second = trace(2 * unit)
+    except EstimateError:
+        # A stateful recurrent layer, say, or a reshape with the batch size written into it.
+        first.note(
+            f"The model runs at batch size {unit} but not at {2 * unit}, so for other sizes its "
+            "activations were scaled."
+        )
+        return Growth(unit, (first,), first.peak({Kind.ACTIVATION}) / unit)
     if first.events == second.events:
         if all(b in (a, 2 * a) for a, b in _tensor_sizes(first, second)):
             return Growth(unit, (first, second))

@@ -27,6 +27,8 @@ class Request:
     training: bool = True
     precision: str | None = None
     step: Callable[..., Any] | None = None
+    # Set where the example as given was a pair of these two.
+    paired: bool = False
     # Lengths of axes that are cut to half, to see what a smaller input would save.
     halved: frozenset[int] = frozenset()
 

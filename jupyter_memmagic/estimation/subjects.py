@@ -1,8 +1,10 @@
 """Which tracer follows which model, and the fall-back to real batches."""
 
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.growth import Growth, measure_growth
@@ -12,6 +14,9 @@ from jupyter_memmagic.estimation.timeline import Timeline
 
 # The least that batch normalisation trains on.
 _SMALLEST_BATCH = 2
+# PyTorch 2.5 brought `Library.fallback`.
+# Keras 3.5 is the oldest tried; 3.3 lacks `_compute_loss`.
+_OLDEST_PYTORCH, _OLDEST_KERAS = (2, 5), (3, 5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +38,7 @@ class Subject:
         if self.real:
             return self, measure_growth(trace, _SMALLEST_BATCH)
         try:
-            return self, measure_growth(trace, max(batch, _SMALLEST_BATCH))
+            return self, _from_batch(trace, batch)
         except NeedsValues as error:
             reason = str(error)
         if not self.has_values:
@@ -50,12 +55,32 @@ class Subject:
         return subject, growth
 
 
+def _from_batch(trace: Callable[[int], Timeline], batch: int) -> Growth:
+    try:
+        return measure_growth(trace, max(batch, _SMALLEST_BATCH))
+    except EstimateError:
+        if batch >= _SMALLEST_BATCH:
+            raise
+    return measure_growth(trace, batch)  # The model may take single samples only.
+
+
 def subject_of(request: Request) -> Subject:
     """A model's framework is already imported, so no other needs to be."""
     model, keras, torch = request.model, sys.modules.get("keras"), sys.modules.get("torch")
+    if any(_is_keras_2(kind) for kind in type(model).__mro__):
+        raise EstimateError(
+            "This is a Keras 2 model, and an estimate needs Keras 3. Build the model after "
+            "`pip install -U keras tensorflow`, without tf_keras or TF_USE_LEGACY_KERAS."
+        )
     if keras and isinstance(model, keras.Model):
+        _require(keras, "Keras", _OLDEST_KERAS)
+        if keras.backend.backend() == "torch":
+            _require(torch, "PyTorch", _OLDEST_PYTORCH)
         return _keras_subject(_with_data(request))
+    if keras and isinstance(model, keras.layers.Layer):
+        raise EstimateError("The model is a Keras layer. Wrap it: `keras.Sequential([layer])`.")
     if torch and isinstance(model, torch.nn.Module):
+        _require(torch, "PyTorch", _OLDEST_PYTORCH)
         from jupyter_memmagic.estimation.pytorch import modules
 
         return Subject("pytorch", _with_data(request), modules.trace, modules.has_values(model))
@@ -64,6 +89,20 @@ def subject_of(request: Request) -> Subject:
         f"The model is {what}. Pass an instance of torch.nn.Module or keras.Model, then an "
         "example of its input."
     )
+
+
+def _is_keras_2(kind: type) -> bool:
+    """Only Keras 2 has an `engine` package, under any of the names that it was published as."""
+    return kind.__name__ == "Model" and bool(re.search(r"keras\.(src\.)?engine\.", kind.__module__))
+
+
+def _require(framework: Any, name: str, oldest: tuple[int, int]) -> None:
+    version = str(framework.__version__)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+        raise EstimateError(
+            f"An estimate needs {name} {oldest[0]}.{oldest[1]} or later, and this is {version}. "
+            f"Run `pip install -U {framework.__name__}` and restart the kernel."
+        )
 
 
 def _with_data(request: Request) -> Request:

@@ -116,8 +116,8 @@ def _arguments(words: list[str], names: dict[str, Any]) -> dict[str, Any]:
                 value += " " + words.pop(0)
             if word in _LITERAL:
                 arguments[_LITERAL[word]] = value.strip("\"'")
-            elif word == "--optimizer" and value.isidentifier() and value not in names:
-                arguments["optimizer"] = value
+            elif word in ("--optimizer", "--loss") and value.isidentifier() and value not in names:
+                arguments[_EVALUATED[word]] = value
             else:
                 arguments[_EVALUATED[word]] = _evaluate(value, names)
         elif word.startswith("-"):

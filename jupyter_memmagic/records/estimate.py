@@ -57,7 +57,9 @@ class Estimate(Record):
     safe_bytes: int
     # The example and target as given. Neither total includes them.
     dataset_bytes: int
+    # At large batch sizes the tensors and the context come to these two, without the slack.
     sample_bytes: int
+    fixed_bytes: int
     gpu: Fit | None
     fits: list[Fit]
     layers: list[LayerCost]

@@ -11,10 +11,15 @@ from jupyter_memmagic.views.page import Block, Prose, Row, Table, Text, shorten
 # What benchmarks/estimates.py and benchmarks/estimates_cpu.py measure.
 _ACCURACY = {
     "pytorch": "On 37 real float32 PyTorch training runs, the best guess was 1% off at the "
-    "median and 17% at worst, and none passed the safe figure. The context is a typical value.",
+    "median and 17% at worst, and none passed the safe figure.",
     "tensorflow": "Keras estimates have been checked against TensorFlow's CPU allocator only, "
-    "not yet on a GPU: within 9%, once the CPU's own scratch space and order of work are allowed "
-    "for. The context is a typical value.",
+    "not yet on a GPU: the tensors of five kinds of model were within 7% of real steps run in a "
+    "GPU's order.",
+}
+_ALONE = "Nothing else is taken to be on the card, such as an earlier model."
+_CONTEXT = {
+    "pytorch": "typical, with the driver's reserve",
+    "tensorflow": "typical, with what the driver and TensorFlow hold back",
 }
 
 
@@ -27,7 +32,7 @@ def estimate_page(estimate: Estimate) -> list[Block]:
         batch_plot(estimate),
         *([_alternative_table(estimate.alternatives, estimate)] if estimate.alternatives else []),
         _layer_table(estimate.layers),
-        Prose(" ".join([*estimate.assumptions, _ACCURACY[estimate.framework]]), "faint"),
+        Prose(" ".join([*estimate.assumptions, _ALONE, _ACCURACY[estimate.framework]]), "faint"),
     ]
 
 
@@ -81,18 +86,16 @@ def _card_name(fit: Fit) -> str:
 
 def _parts(estimate: Estimate) -> list[Row]:
     overlap = estimate.overlap_bytes if estimate.overlap_bytes >= MIB else 0
+    sample, fixed = format_size(estimate.sample_bytes), format_size(estimate.fixed_bytes)
+    growth = f"{sample} a sample, on top of a fixed {fixed}"
     parts = [
         ("weights", estimate.weights_bytes, ""),
         ("gradients", estimate.gradients_bytes, ""),
         ("optimizer state", estimate.optimizer_bytes, ""),
-        (
-            "activations",
-            estimate.activations_bytes,
-            f"{format_size(estimate.sample_bytes)} a sample",
-        ),
+        ("activations", estimate.activations_bytes, growth),
         ("not needed at once", -overlap, ""),
         ("workspace and slack", estimate.workspace_bytes, "temporaries, the allocator's cache"),
-        ("CUDA context", estimate.context_bytes, "with the driver's reserve"),
+        ("CUDA context", estimate.context_bytes, _CONTEXT[estimate.framework]),
     ]
     return [
         [Text(name), Text(format_size(size)), Text(remark, "faint")]

@@ -66,20 +66,83 @@ def test_an_unbuilt_model_stays_unbuilt(kernel):
     assert kernel.get("[estimate(unbuilt, x).weights_bytes, unbuilt.built]") == [80, False]
 
 
-def test_a_models_own_train_step(kernel):
-    if kernel.get("keras.backend.backend()") != "tensorflow":
-        pytest.skip("only TensorFlow's graph shows a model's own step")
+def test_an_unbuilt_subclass_that_takes_arguments(kernel):
     kernel.do(
-        "import tensorflow as tf\n"
-        "class Pair(keras.Model):\n"
-        "    def train_step(self, x):\n"
-        "        with tf.GradientTape() as tape:\n"
-        "            loss = tf.reduce_sum(self.part(x))\n"
-        "        weights = self.part.layers[0].weights\n"
-        "        self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))\n"
-        "pair = Pair()\npair.part = network()\npair.compile('adam')"
+        "class Tuned(keras.Model):\n"
+        "    def __init__(self, base, widths):\n"
+        "        super().__init__()\n"
+        "        self.base, self.heads = base, [layers.Dense(width) for width in widths]\n"
+        "    def call(self, x):\n"
+        "        return self.heads[1](self.heads[0](self.base(x)))\n"
+        "base = network()\nbase.trainable = False\n"
+        "tuned = Tuned(base, (7, 2))\ntuned.compile('adam', 'mse', metrics=['mae'])\n"
+        "answer = estimate(tuned, x)"
     )
-    assert kernel.get("[estimate(pair, x).gradients_bytes, pair.built]") == [28 * 16 * 4, False]
+    assert kernel.get("[tuned.built, tuned.trainable_weights]") == [False, []]
+    kernel.do("tuned.fit(x, np.zeros((8, 2)), verbose=0)")
+    assert kernel.get("answer.weights_bytes == 4 * tuned.count_params()")
+    assert kernel.get("answer.gradients_bytes") == 4 * (11 * 7 + 8 * 2)
+
+
+OWN_STEP = """
+def gradients(model, loss_of, weights):
+    if keras.backend.backend() == "torch":
+        model.zero_grad()
+        loss_of().backward()
+        return [weight.value.grad for weight in weights]
+    import tensorflow as tf
+    with tf.GradientTape() as tape:
+        loss = loss_of()
+    return tape.gradient(loss, weights)
+class Pair(keras.Model):
+    def train_step(self, x):
+        weights = self.part.layers[0].weights
+        found = gradients(self, lambda: keras.ops.sum(self.part(x)), weights)
+        self.second.apply_gradients(zip(found, weights))
+        for metric in self.metrics:
+            metric.update_state(1.0)
+        return {metric.name: metric.result() for metric in self.metrics}
+pair = Pair()
+pair.part, pair.second, pair.seen = network(), keras.optimizers.Adam(), keras.metrics.Sum()
+pair.compile("sgd")
+answer = estimate(pair, x)
+"""
+
+
+def test_a_models_own_train_step_with_its_own_optimizer_and_metric(kernel):
+    kernel.do(OWN_STEP)
+    assert kernel.get("answer.optimizer_bytes") == pytest.approx(2 * 28 * 16 * 4, abs=16)
+    assert kernel.get("answer.gradients_bytes") == 28 * 16 * 4
+    assert kernel.get("[pair.built, pair.second.built, float(pair.seen.result())]") == [0, 0, 0]
+
+
+def test_two_inputs_and_two_outputs_by_name(kernel):
+    kernel.do(
+        "a, b = keras.Input((5,), name='a'), keras.Input((3,), name='b')\n"
+        "both = layers.concatenate([a, b])\n"
+        "heads = {'p': layers.Dense(1, name='p')(both), 'q': layers.Dense(4, name='q')(both)}\n"
+        "two = keras.Model({'a': a, 'b': b}, heads)\n"
+        "two.compile('adam', {'p': 'mse', 'q': 'sparse_categorical_crossentropy'})\n"
+        "answer = estimate(two, {'a': np.ones((2, 5)), 'b': np.ones((2, 3))})"
+    )
+    assert kernel.get("answer.gradients_bytes") == 4 * 9 * 5
+
+
+def test_a_data_sets_pair_is_an_input_and_a_target(kernel):
+    assert kernel.get("estimate(model, (x, y)).curve == estimate(model, x, y).curve")
+    assert "made up" not in kernel.get("str(estimate(model, (x, y)))")
+
+
+def test_text(kernel):
+    if kernel.get("keras.backend.backend()") != "tensorflow":
+        pytest.skip("only TensorFlow has tensors of strings")
+    kernel.do(
+        "words = layers.TextVectorization(output_sequence_length=100, vocabulary=['a', 'b'])\n"
+        "reader = keras.Sequential([keras.Input((1,), dtype='string'), words,\n"
+        "                           layers.Embedding(4, 256), layers.Dense(1)])\n"
+        "reader.compile('adam', 'mse')\nanswer = estimate(reader, np.array([['a b']]))"
+    )
+    assert 1 < kernel.get("answer.activations_bytes") / (64 * 100 * 256 * 4) < 4
 
 
 def test_a_layer_that_needs_values(kernel):
@@ -90,7 +153,7 @@ def test_a_layer_that_needs_values(kernel):
         "gated = network(Gate())\ngated.compile('adam', 'mse')\nanswer = estimate(gated, x)"
     )
     assert "small real batches" in kernel.get("str(answer)")
-    assert kernel.get("answer.activations_bytes") > 2 * 64 * 30 * 30 * 16 * 4
+    assert 2 < kernel.get("answer.activations_bytes") / (64 * 30 * 30 * 16 * 4) < 6
     assert not kernel.get("gated.optimizer.built")
 
 
@@ -98,6 +161,7 @@ def test_a_layer_that_needs_values(kernel):
     ("line", "words"),
     [
         ("network() x", "not compiled"),
+        ("layers.Dense(3) x --inference", "keras.Sequential([layer])"),
         ("model x[..., :2]", "cannot take a batch of shape (32, 32, 32, 2)"),
         ("model x np.zeros((8, 3, 3))", "The loss failed"),
     ],

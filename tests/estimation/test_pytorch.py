@@ -54,6 +54,8 @@ def test_the_parts_are_exact_and_add_up():
     assert (answer.optimizer_bytes, answer.dataset_bytes) == (2 * weights, 1000 * WIDTH * 12)
     rest = answer.workspace_bytes + answer.context_bytes - answer.overlap_bytes
     assert 4 * weights + answer.activations_bytes + rest == answer.total_bytes < answer.safe_bytes
+    line = answer.fixed_bytes + BATCH * answer.sample_bytes
+    assert line == pytest.approx(answer.total_bytes - answer.workspace_bytes, abs=MIB)
     assert json.loads(json.dumps(answer.to_dict()))["gpu"]["max_batch"] == answer.max_batch("8GB")
 
 
@@ -218,6 +220,49 @@ def test_lazy_layers_compiled_models_and_tensors_made_on_the_host():
     assert estimate(hosted, batch_size=2**24).activations_bytes > 64 * GIB
 
 
+def test_every_head_is_trained_under_a_made_up_loss():
+    heads = Custom(lambda layers, x: {"small": layers[0](x), "large": layers[2](x)})
+    answer = estimate(heads)
+    assert answer.gradients_bytes == answer.weights_bytes
+
+
+def test_a_loaders_pair_and_a_loss_by_name_or_class():
+    model, y = stack(1), torch.zeros(3, dtype=torch.int64)
+    expected = estimate(model, X, y, loss=nn.CrossEntropyLoss()).curve
+    paired = estimate(model, [X, y], loss="cross_entropy")
+    assert (paired.curve, "pair of input and target" in str(paired)) == (expected, True)
+    assert estimate(model, X, y, loss=nn.CrossEntropyLoss).curve == expected
+
+
+@pytest.mark.parametrize("batch", [1, BATCH])
+def test_a_model_that_takes_one_batch_size_only(batch):
+    answer = estimate(Custom(lambda layers, x: layers(x.view(batch, WIDTH))), batch_size=batch)
+    free = estimate(stack(2), batch_size=batch)
+    assert answer.activations_bytes == pytest.approx(free.activations_bytes, rel=0.01)
+    assert answer.max_batch("8GB") == pytest.approx(free.max_batch("8GB"), rel=0.1)
+    assert f"but not at {2 * batch}" in str(answer)
+
+
+def test_a_model_whose_train_method_refuses_tensors_without_data():
+    class Picky(nn.Dropout):
+        def train(self, mode=True):
+            raise ValueError("Unsupported device type 'meta'")
+
+    picky, plain = Picky(), nn.Dropout()
+    picky.training = False
+    sizes = [estimate(nn.Sequential(stack(1), last)).activations_bytes for last in (picky, plain)]
+    assert sizes[0] == sizes[1]
+
+
+def test_an_old_pytorch_or_keras_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.4.1+cu121")
+    with pytest.raises(ValueError, match=r"PyTorch 2\.5 or later, and this is 2\.4\.1"):
+        estimate(stack(1))
+    keras_2 = type("Model", (), {"__module__": "tf_keras.src.engine.training"})
+    with pytest.raises(ValueError, match="Keras 2 model"):
+        estimate(type("Mine", (keras_2,), {})())
+
+
 def test_too_large_for_one_sample():
     text = str(estimate(nn.Linear(WIDTH, 2**24, device="meta")))
     assert "Even batch size 1 does not fit on 8 GiB" in text
@@ -235,6 +280,7 @@ def test_too_large_for_one_sample():
         ({"model": nn.ReLU()}, "no trainable weights"),
         ({"loss": nn.MSELoss(), "target": torch.zeros(3, 5)}, r"loss failed.*\(4096, 5\)"),
         ({"optimizer": torch.optim.SGD(stack(1).parameters(), 1)}, "none of this model's"),
+        ({"loss": "criterion"}, "no variable or PyTorch loss called 'criterion'"),
         ({"optimizer": "Eve"}, "no optimizer called"),
         ({"batch_size": 0}, "whole number"),
         ({"zero_grad": "never"}, "before_forward"),

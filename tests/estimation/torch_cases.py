@@ -1,5 +1,6 @@
 """Five kinds of PyTorch model at any scale, and the true peak of their steps on the CPU."""
 
+import contextlib
 import copy
 import gc
 from itertools import accumulate
@@ -70,6 +71,15 @@ CASES = {
 }
 
 
+@contextlib.contextmanager
+def onednn(enabled):
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, enabled
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
+
+
 def real_peaks(model, x):
     """The CPU allocator's peak over two Adam steps, and the same without kernels' scratch space.
 
@@ -77,9 +87,9 @@ def real_peaks(model, x):
     """
     gc.collect()  # Garbage from an earlier profile would be counted as freed in this one.
     # oneDNN's LSTM keeps a padded workspace of its own for the backward pass.
-    onednn = not any(isinstance(module, nn.LSTM) for module in model.modules())
+    recurrent = any(isinstance(module, nn.LSTM) for module in model.modules())
     with (
-        torch.backends.mkldnn.flags(enabled=onednn, allow_tf32=None),
+        onednn(not recurrent),
         profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler,
     ):
         train(copy.deepcopy(model), x)

@@ -19,7 +19,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_ALIASES = _names("Identity Reshape Squeeze ExpandDims StopGradient EnsureShape Bitcast Snapshot")
+ALIASES = _names("Identity Reshape Squeeze ExpandDims StopGradient EnsureShape Bitcast Snapshot")
 # These return their input if they have nothing to do.
 _ALIASES_IF_SAME_SIZE = _names("Cast Sum Mean BroadcastTo Tile StridedSlice Slice Pack Pad")
 # These write over an input of the same size that nothing else needs.
@@ -52,7 +52,7 @@ def _convolution_scratch(operation: Any) -> list[int]:
     return [_known_size(tensor) or 0 for tensor in (*operation.inputs, *operation.outputs)]
 
 
-class _Buffer:
+class Buffer:
     """Lives as long as Python holds it, so aliases and tensor lists need no book-keeping."""
 
     def __init__(self, timeline: Timeline, size: int, layer: str) -> None:
@@ -64,7 +64,7 @@ class _Buffer:
 
 
 # A value is a buffer, a tuple of values for a tensor list, or None if it takes no new memory.
-Value = _Buffer | tuple[Any, ...] | None
+Value = Buffer | tuple[Any, ...] | None
 
 
 class GraphWalk:
@@ -77,9 +77,9 @@ class GraphWalk:
     def step(self, graph: Any, input_count: int, training: bool) -> None:
         """The outputs of a training step's graph are its gradients."""
         timeline = self._timeline
-        batch = [_Buffer(timeline, bytes_of(t), "(the batch)") for t in graph.inputs[:input_count]]
+        batch = [Buffer(timeline, bytes_of(t), "(the batch)") for t in graph.inputs[:input_count]]
         results = self._walk(graph, list(batch), "")
-        gradients = [r for r in results if isinstance(r, _Buffer)] if training else []
+        gradients = [r for r in results if isinstance(r, Buffer)] if training else []
         for gradient in gradients:
             timeline.kinds[gradient.block] = Kind.GRADIENT
         if Kind.STATE in timeline.kinds:
@@ -112,7 +112,7 @@ class GraphWalk:
 
     def _run(self, operation: Any, inputs: list[Value], layer: str) -> list[Value]:
         kind = operation.type
-        if kind in _ALIASES or kind == "IdentityN":
+        if kind in ALIASES or kind == "IdentityN":
             return inputs
         if kind in ("Const", "ReadVariableOp"):
             return []
@@ -139,7 +139,7 @@ class GraphWalk:
         if kind in ("TensorListPushBack", "TensorListSetItem"):
             return [(*items, inputs[-1])]
         if kind == "TensorListFromTensor":
-            return [(_Buffer(self._timeline, _largest(inputs), layer),)]
+            return [(Buffer(self._timeline, _largest(inputs), layer),)]
         if kind == "OptionalFromValue":
             return [tuple(inputs)]
         return list(items) if kind == "OptionalGetValue" else [items]
@@ -151,8 +151,8 @@ class GraphWalk:
             return inputs[:1]
         if kind in _IN_PLACE:
             # Freeing an input first comes to the same as writing over it.
-            inputs[:] = [v for v in inputs if not isinstance(v, _Buffer) or v.size != sizes[0]]
-        outputs: list[Value] = [_Buffer(timeline, size, layer) for size in sizes]
+            inputs[:] = [v for v in inputs if not isinstance(v, Buffer) or v.size != sizes[0]]
+        outputs: list[Value] = [Buffer(timeline, size, layer) for size in sizes]
         if kind in _CONVOLUTIONS:
             timeline.traits.add("convolution")
             timeline.borrow(*_convolution_scratch(operation), kind=Kind.WORKSPACE)
@@ -225,4 +225,4 @@ def _known_size(tensor: Any) -> int | None:
 
 
 def _largest(values: list[Value]) -> int:
-    return max((value.size for value in values if isinstance(value, _Buffer)), default=0)
+    return max((value.size for value in values if isinstance(value, Buffer)), default=0)

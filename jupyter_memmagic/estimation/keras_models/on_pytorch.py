@@ -1,7 +1,8 @@
-"""Keras's standard steps on the PyTorch backend, with twins in place of the variables' values."""
+"""Keras's steps on the PyTorch backend, with twins in place of the variables' values."""
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -37,45 +38,65 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
             stage.recorder.adopt(
                 [v._value for v in own], Kind.WEIGHT, preparation.layer_name(layer)
             )
-        if request.training and type(model).train_step is not keras.Model.train_step:
-            stage.timeline.note("The standard step was followed, not the model's own train_step.")
-            stage.timeline.traits.add("approximate")
-        stage.timeline.note("Keras's own steps have not been checked on a GPU.")
+        stage.timeline.note("Keras's steps have not been checked on a GPU.")
         # Told of the meta device, Keras would take short cuts that keep no gradients.
         stack.enter_context(keras.device("cpu"))
         return stage.perform(lambda: _run(request, batch, stage), request, batch)
 
 
 def _run(request: Request, batch: int, stage: Stage) -> None:
-    optimizer = None
-    if request.training:
-        stage.culprit, stage.recorder.kind = "optimizer", Kind.UPDATE
-        optimizer = preparation.spare_optimizer(request.optimizer)
-        optimizer.build(request.model.trainable_weights)
-        stage.recorder.adopt([v.value for v in optimizer.variables], Kind.STATE)
-    for _ in stage.steps():
-        stage.culprit, stage.recorder.kind = "model", Kind.ACTIVATION
-        with torch.set_grad_enabled(request.training):
-            _step(request, batch, stage, optimizer)
-
-
-def _step(request: Request, batch: int, stage: Stage, optimizer: Any) -> None:
-    model, floats = request.model, getattr(torch, keras.config.floatx())
-    example = stage.batch(request.example, batch, request.halved, floats)
-    output = preparation.forward(model, example, request.training)
-    if optimizer is None:
+    model = request.model
+    floats = getattr(torch, keras.config.floatx())
+    upload = partial(stage.batch, size=batch, halved=request.halved, floats=floats)
+    if not request.training:
+        with torch.no_grad():
+            for _ in stage.steps():
+                preparation.forward(model, upload(request.example), training=False)
         return
-    stage.culprit = "loss"
-    target = stage.batch(request.target, batch, request.halved, floats)
-    if target is None:
-        target = preparation.made_up_target(request, output, stage.timeline)
-    loss = model._compute_loss(x=example, y=target, y_pred=output, training=True)
-    weights = model.trainable_weights
-    for weight in weights:
-        weight.value.grad = None
-    loss.backward()
-    gradients = [weight.value.grad for weight in weights]
-    stage.recorder.adopt([g for g in gradients if g is not None], Kind.GRADIENT)
-    stage.culprit, stage.recorder.kind = "optimizer", Kind.UPDATE
-    with torch.no_grad():
-        optimizer.apply(gradients, weights)
+    with contextlib.ExitStack() as stack, torch.enable_grad():
+        _rehearse(request, stage, stack)
+        made_up = None
+        if request.target is None and request.loss is not None:
+            with torch.no_grad():
+                output = preparation.forward(model, upload(request.example), training=False)
+            made_up = preparation.made_up_target(request, output, stage.timeline)
+            del output
+        for _ in stage.steps():
+            example = target = None
+            example = upload(request.example)
+            target = made_up if request.target is None else upload(request.target)
+            model.train_step(example if target is None else (example, target))
+
+
+def _rehearse(request: Request, stage: Stage, stack: contextlib.ExitStack) -> None:
+    """Until `stack` closes, `train_step` clears the twins' gradients and uses spare optimizers."""
+    model, compute_loss = request.model, request.model._compute_loss
+
+    def blamed_loss(*args: Any, **kwargs: Any) -> Any:
+        stage.culprit = "loss"
+        return compute_loss(*args, **kwargs)
+
+    def zero_grad(layer: Any, *_: Any, **__: Any) -> None:
+        for weight in layer.weights:
+            weight.value.grad = None
+
+    stack.enter_context(replaced(model, "_compute_loss", blamed_loss))
+    for layer in model._flatten_layers():
+        stack.enter_context(replaced(layer, "zero_grad", partial(zero_grad, layer)))
+    for name, wanted in preparation.optimizers(request).items():
+        stack.enter_context(replaced(model, name, _stand_in(wanted, model, stage)))
+
+
+def _stand_in(wanted: Any, model: Any, stage: Stage) -> Any:
+    optimizer, recorder = preparation.spare_optimizer(wanted), stage.recorder
+    update = optimizer.apply
+
+    def apply(gradients: Any, variables: Any = None) -> None:
+        recorder.adopt([g for g in gradients if g is not None], Kind.GRADIENT)
+        stage.culprit, recorder.kind = "optimizer", Kind.UPDATE
+        update(gradients, variables or model.trainable_weights)
+        recorder.adopt([variable.value for variable in optimizer.variables], Kind.STATE)
+        stage.culprit, recorder.kind = "model", Kind.ACTIVATION
+
+    vars(optimizer)["apply"] = apply
+    return optimizer

@@ -7,11 +7,11 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework import op_callbacks
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import preparation
+from jupyter_memmagic.estimation.keras_models.eager_watch import EagerWatch
 from jupyter_memmagic.estimation.keras_models.graph_walk import SCOPE, GraphWalk, bytes_of
 from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request, gist
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
@@ -27,7 +27,7 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
                 step.run_eagerly(batch)
             else:
                 step.walk_graph(batch)
-    except EstimateError:
+    except (EstimateError, NeedsValues):
         raise
     except Exception as error:
         if not real and any(sign in str(error) for sign in _SIGNS_OF_NEEDING_VALUES):
@@ -58,12 +58,8 @@ class _Step:
             for weight in model.weights:
                 self.timeline.allocate(bytes_of(weight), Kind.WEIGHT, owners[id(weight)])
             if self._request.training:
-                held = {**vars(model), "optimizer": self._request.optimizer}
-                for name, value in held.items():
-                    if name == "optimizer" or isinstance(value, keras.optimizers.Optimizer):
-                        stack.enter_context(replaced(model, name, self._stand_in(value)))
-                stack.enter_context(replaced(model, "compute_metrics", lambda *_, **__: {}))
-                stack.enter_context(replaced(model, "_loss_tracker", _IdleMetric()))
+                for name, wanted in preparation.optimizers(self._request).items():
+                    stack.enter_context(replaced(model, name, self._stand_in(wanted)))
                 compute_loss = model._compute_loss
 
                 def blamed_loss(*args: Any, **kwargs: Any) -> Any:
@@ -71,8 +67,6 @@ class _Step:
                     return compute_loss(*args, **kwargs)
 
                 stack.enter_context(replaced(model, "_compute_loss", blamed_loss))
-                if not model.compiled:
-                    stack.enter_context(replaced(model, "_compile_metrics", None))
             yield
 
     def walk_graph(self, batch: int) -> None:
@@ -82,6 +76,8 @@ class _Step:
             tf.TensorSpec(examples.shape_at(a, batch, request.halved), preparation.dtype_of(a))
             for a in examples.arrays(data)
         ]
+        if any(spec.dtype == tf.string for spec in specs):
+            raise NeedsValues("the shapes that come of text depend on it")
 
         def step(*tensors: Any) -> Any:
             remaining = iter(tensors)
@@ -96,24 +92,13 @@ class _Step:
             )
 
     def run_eagerly(self, batch: int) -> None:
-        """Eager operations do not tell when their results die, so all are taken to stay."""
-
-        def record(
-            kind: str, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
-        ) -> None:
-            if kind not in ("ReadVariableOp", "Identity", "Reshape") and not self._gradients:
-                for output in outputs:
-                    self.timeline.allocate(bytes_of(output), Kind.ACTIVATION)
-
-        data = preparation.real_batch((self._request.example, self._request.target), batch)
+        request, watch = self._request, EagerWatch(self.timeline)
         with keras.StatelessScope(), tf.device("CPU"):
-            op_callbacks.add_op_callback(record)
-            try:
+            data = preparation.real_batch((request.example, request.target), batch)
+            with watch.watching():
+                watch.label(examples.arrays(data), Kind.ACTIVATION)
                 self._run(*data)
-            finally:
-                op_callbacks.remove_op_callback(record)
-        for gradient in self._gradients:
-            self.timeline.allocate(bytes_of(gradient), Kind.GRADIENT)
+                watch.label(self._gradients, Kind.GRADIENT)
 
     def _run(self, example: Any, target: Any) -> Any:
         request, model = self._request, self._model
@@ -123,6 +108,7 @@ class _Step:
             # Nothing needs this output's values, so the walk leaves these operations out.
             output = preparation.forward(model, example, training=False)
             target = preparation.made_up_target(request, output, self.timeline)
+            del output
         model.train_step(example if target is None else (example, target))
         return self._gradients
 
@@ -146,11 +132,3 @@ class _Step:
 
         vars(optimizer).update(add_variable=add_variable, apply=apply)
         return optimizer
-
-
-class _IdleMetric:
-    def update_state(self, *_: Any, **__: Any) -> None:
-        """Nothing is learnt in a traced step, so there is nothing to track."""
-
-    def result(self) -> float:
-        return 0.0

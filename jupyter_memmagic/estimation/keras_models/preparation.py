@@ -10,6 +10,7 @@ from keras.src.trainers.compile_utils import CompileLoss
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.keras_models.unbuilt import built_copy
 from jupyter_memmagic.estimation.request import EstimateError, Request, gist
 from jupyter_memmagic.estimation.timeline import Timeline
 
@@ -42,6 +43,9 @@ def prepare(request: Request) -> Request:
             loss=getattr(model, "loss", None) if request.loss is None else request.loss,
             optimizer=request.optimizer or model.optimizer,
         )
+    # A batch from a data set is a pair, and Keras would quietly drop its second half.
+    if model.built and len(getattr(model, "inputs", None) or ()) == 1:
+        request = examples.split_pair(request) or request
     # A model that only has a train_step, as a GAN does, is never built, though its parts are.
     if not model.built and not (model.weights and all(layer.built for layer in model.layers)):
         request = replace(request, model=_built_copy(request))
@@ -52,20 +56,22 @@ def prepare(request: Request) -> Request:
 
 def _built_copy(request: Request) -> Any:
     try:
-        copy = type(request.model).from_config(request.model.get_config())
         with keras.device("cpu"):
-            copy(real_batch(request.example, 1))
+            copy = built_copy(request.model, real_batch(request.example, 1))
         copy.compile(spare_optimizer(request.optimizer or "sgd"), request.loss)
     except Exception as error:
         raise EstimateError(
-            f"The model is not built, and a copy of it could not be: {gist(error)}. Call it on "
-            "one sample first."
+            f"The model is not built, and could not be for a batch of shape "
+            f"{examples.describe(request.example, 1)}: {gist(error)}. Check the example, or call "
+            "the model on one sample first."
         ) from None
     return copy
 
 
 def dtype_of(array: Any) -> str:
     name = examples.dtype_name(array)
+    if name.startswith(("str", "bytes", "object")):
+        return "string"
     return str(keras.config.floatx()) if name.startswith("float") else name
 
 
@@ -84,7 +90,7 @@ def spare_optimizer(wanted: Any) -> Any:
         optimizer = wanted() if isinstance(wanted, type) else keras.optimizers.get(wanted)
         optimizer = getattr(optimizer, "inner_optimizer", optimizer)
         # The schedule is irrelevant, and a user's own may have no config.
-        with replaced(optimizer, "_learning_rate", 0.001):
+        with replaced(optimizer, "_learning_rate", keras.optimizers.schedules.CosineDecay(1, 1)):
             return type(optimizer).from_config({**optimizer.get_config(), "learning_rate": 0.001})
     except Exception as error:
         raise EstimateError(
@@ -120,7 +126,29 @@ def lent(
             weights = getattr(getattr(model, "_compile_loss", None), "_user_loss_weights", None)
             names = getattr(model, "output_names", None)
             swap(model, "_compile_loss", CompileLoss(request.loss, weights, output_names=names))
+        if request.training:
+            # Nothing is learnt in a traced step, so there is nothing to track.
+            swap(model, "compute_metrics", lambda *_, **__: {})
+            swap(model, "_compile_metrics", None)
+            swap(model, "_loss_tracker", _IdleMetric())
+            for metric in model.metrics:
+                swap(metric, "update_state", lambda *_, **__: None)
+                swap(metric, "result", lambda: 0.0)
         yield layers
+
+
+def optimizers(request: Request) -> dict[str, Any]:
+    """The model's optimizers by attribute. A GAN has one for each of its parts."""
+    held = vars(request.model).items()
+    own = {name: value for name, value in held if isinstance(value, keras.optimizers.Optimizer)}
+    return {**own, "optimizer": request.optimizer}
+
+
+class _IdleMetric:
+    name = "loss"
+
+    def update_state(self, *_: Any, **__: Any) -> None:
+        pass
 
 
 def layer_name(layer: Any) -> str:

@@ -1,5 +1,6 @@
 """The loss of a step, with whatever the user left out made up to match the output."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,9 +8,31 @@ import torch
 from torch.nn import functional
 
 from jupyter_memmagic.estimation import examples
+from jupyter_memmagic.estimation.request import EstimateError
 from jupyter_memmagic.estimation.timeline import Timeline
 
 _TAKE_CLASSES = (torch.nn.CrossEntropyLoss, torch.nn.NLLLoss, torch.nn.MultiMarginLoss)
+
+
+def loss_function(wanted: Any) -> Any:
+    """`wanted` may also be a class, or the name of one of PyTorch's losses."""
+    if isinstance(wanted, str):
+        names = [name for name in vars(torch.nn) if name.endswith("Loss")]
+        matches = [name for name in names if _spelling(name) == _spelling(wanted)]
+        if not matches:
+            raise EstimateError(
+                f"There is no variable or PyTorch loss called {wanted[:40]!r}. Pass a function of "
+                "(output, target), such as `torch.nn.CrossEntropyLoss()`."
+            )
+        wanted = getattr(torch.nn, matches[0])
+    if isinstance(wanted, type):
+        with contextlib.suppress(TypeError):
+            return wanted()
+    return wanted
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("_", "").removesuffix("loss")
 
 
 def loss_of(output: Any, target: Any, loss: Any, timeline: Timeline) -> Any:
@@ -17,7 +40,10 @@ def loss_of(output: Any, target: Any, loss: Any, timeline: Timeline) -> Any:
         timeline.note("The model returns its own loss.")
         return own
     if loss is None:
-        return _made_up_loss(_scores(output), target, timeline)
+        scores = _scores(output)
+        # Every head of a model is trained, not only its first.
+        others = (head.sum() for head in _heads(output) if head is not scores)
+        return sum(others, _made_up_loss(scores, target, timeline))
     if target is None:
         timeline.note("No target was given, so one was made up to match the output.")
         scores = _scores(output)
@@ -57,6 +83,14 @@ def _scores(output: Any) -> Any:
     if not found:
         raise ValueError("the output holds no tensor that depends on a trainable weight")
     return found[0]
+
+
+def _heads(output: Any) -> list[Any]:
+    """Tensors nested any deeper are taken for states and caches."""
+    parts = list(output.values()) if isinstance(output, Mapping) else output
+    if not isinstance(parts, list | tuple):
+        return []
+    return [part for part in parts if isinstance(part, torch.Tensor) and part.requires_grad]
 
 
 def _made_up_loss(scores: Any, target: Any, timeline: Timeline) -> Any:

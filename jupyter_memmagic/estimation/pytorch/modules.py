@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from jupyter_memmagic.estimation.pytorch.losses import loss_of
+from jupyter_memmagic.estimation.pytorch.losses import loss_function, loss_of
 from jupyter_memmagic.estimation.pytorch.shapes import tensors_in
 from jupyter_memmagic.estimation.pytorch.stage import Stage
 from jupyter_memmagic.estimation.pytorch.twin import unwrap
@@ -28,8 +28,9 @@ def has_values(model: Any) -> bool:
 class _Steps:
     def __init__(self, request: Request, batch: int, stage: Stage) -> None:
         self._request, self._size, self._stage = request, batch, stage
-        self._model = stage.twins.module(unwrap(request.model)).train(request.training)
-        self._loss = request.loss
+        self._model = stage.twins.module(unwrap(request.model))
+        _set_mode(self._model, request.training)
+        self._loss = loss_function(request.loss)
         if isinstance(self._loss, torch.nn.Module):
             self._loss = stage.twins.module(self._loss)
         floats = (p.dtype for p in self._model.parameters() if p.is_floating_point())
@@ -150,6 +151,15 @@ class _Steps:
     def _label_gradients(self) -> None:
         gradients = [p.grad for p in self._model.parameters() if p.grad is not None]
         self._stage.recorder.adopt(gradients, Kind.GRADIENT)
+
+
+def _set_mode(model: Any, training: bool) -> None:
+    try:
+        model.train(training)
+    except Exception:
+        # An override may pick kernels for the device, and know of none for tensors without data.
+        for module in model.modules():
+            module.training = training
 
 
 def _is_lazy(tensor: Any) -> bool:

@@ -66,7 +66,7 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: li
     key = (operator, _signature(args), _signature(list(kwargs.items())))
     if key in _answers:
         return args[0] if does == "writes" else _rebuild(_answers[key])
-    result = operator(*args, **kwargs)
+    result = _infer(operator, args, kwargs)
     if len(_answers) >= _MAX_ANSWERS:
         forget()
     outputs = tensors_in(result)
@@ -79,6 +79,14 @@ def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: li
             # A shape function's result may be a view of something larger; a kernel's is not.
             return _rebuild(_answers[key])
     return result
+
+
+def _infer(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if operator._schema.name != "aten::_grouped_mm" or args[0].dtype == torch.bfloat16:
+        return operator(*args, **kwargs)
+    # The product of a mixture of experts runs in any type, but its shape function takes only one.
+    operands = [operand.to(torch.bfloat16) for operand in args[:2]]
+    return operator(*operands, *args[2:], **kwargs).to(args[0].dtype)
 
 
 class _Layout:
