@@ -37,6 +37,8 @@ def test_joblib_workers(fresh_kernel):
 
 
 def test_tensorflow_is_measured_and_not_started(fresh_kernel):
+    # On recent processors oneDNN's pool would add some MiB of its own bookkeeping.
+    fresh_kernel.do("%env TF_ENABLE_ONEDNN_OPTS=0")
     fresh_kernel.trace("import tensorflow as tf\ntf.config.list_physical_devices()")
     # This raises once the runtime has started.
     fresh_kernel.trace("tf.config.threading.set_intra_op_parallelism_threads(1)")
