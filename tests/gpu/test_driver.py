@@ -115,5 +115,5 @@ def test_unified_memory(driver, unified):
         result = kernel.do("%%memtrace\ndriver.use(0, 64)")
         (gpu,) = kernel.last()["gpus"]
     assert (gpu["total_bytes"], gpu["device"]["after_bytes"]) == (None, None)
-    assert gpu["process"]["delta_bytes"] == 64 * MIB
+    assert gpu["process"]["delta_bytes"] == gpu["shared"]["delta_bytes"] == 64 * MIB
     assert "shares RAM with the host" in result.report

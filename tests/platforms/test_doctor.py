@@ -14,6 +14,19 @@ from tests.support.stand_in_systems import write
 
 # A PyTorch that can use no GPU, and is quick to import.
 CPU_TORCH = "import types\nbackends = types.SimpleNamespace()"
+CUDA_TORCH = f"""{CPU_TORCH}
+import stand_in_allocators, stand_in_gpus
+pool, float32, version = stand_in_allocators.Allocator(), None, types.SimpleNamespace(hip=None)
+card = types.SimpleNamespace(uuid=stand_in_gpus.UUIDS[0][4:], name="card", total_memory=2**33)
+cuda = types.SimpleNamespace(
+    is_available=lambda: True, is_initialized=lambda: True, device_count=lambda: 1,
+    get_device_properties=lambda index: card, memory_stats_as_nested_dict=pool.torch_stats,
+    reset_peak_memory_stats=pool.reset,
+)
+def ones(count, dtype, device):
+    pool.take(count * 4 >> 20)
+    stand_in_gpus.Driver().use(0, pool.used >> 20)
+"""
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it builds Linux libraries")
 
 
@@ -31,10 +44,10 @@ def doctor(home, **env):
     return done.returncode, re.sub(r"(?<=\S)  +", ": ", done.stdout)
 
 
-def with_card(home, *flags):
-    write(home / "modules" / "torch.py", CPU_TORCH)
+def with_card(home, *flags, torch=CPU_TORCH):
+    write(home / "modules" / "torch.py", torch)
     env = Driver(home).build(*flags).install(card(0)).env
-    search = filter(None, [str(home / "modules"), os.environ.get("PYTHONPATH")])
+    search = filter(None, [str(home / "modules"), env["PYTHONPATH"], os.environ.get("PYTHONPATH")])
     return doctor(home, **env | {"PYTHONPATH": os.pathsep.join(search)})
 
 
@@ -50,6 +63,13 @@ def test_a_card_is_tested_through_the_cuda_driver(tmp_path):
     status, report = with_card(tmp_path)
     assert (status, "GPU: passed: saw 256 MiB of 256 MiB for this process" in report) == (0, True)
     assert "GPU 0: NVIDIA GeForce RTX 2070, 8 GiB\n    whole device: yes, from NVML" in report
+
+
+@on_linux
+@pytest.mark.slow
+def test_pytorch_is_preferred_since_it_tests_the_allocator_too(tmp_path):
+    status, report = with_card(tmp_path, torch=CUDA_TORCH)
+    assert (status, "passed: saw 256 MiB of 256 MiB by torch, 256 MiB of" in report) == (0, True)
 
 
 @on_linux

@@ -127,6 +127,21 @@ def test_a_card_that_spills_and_an_apu_that_fills_ram_until_the_kernel_dies(star
 
 
 @pytest.mark.slow
+def test_pytorchs_allocators_are_shown_on_their_cards(start, tmp_path):
+    tree = DrmTree(tmp_path / "root").add_amd(0, APU, 512, 8192, apu=True)
+    tree.add_amd(1, CARD, vram=16384, gtt=8192).add(2, "xe", "0000:05:00.0")
+    first = "import torch, stand_in_allocators as allocators\ntorch.version.hip = '6.0'"
+    with start("drm", first, DRM_STAND_IN_ROOT=str(tree.root)) as kernel:
+        trace = kernel.trace(
+            "allocators.start_torch('cuda', 'x', pci_domain_id=0, pci_bus_id=3, pci_device_id=0).take(32)\n"
+            "allocators.start_torch('xpu', 'y').take(16)"
+        )
+    held = [[a["in_use"]["delta_bytes"] / MIB for a in gpu["allocators"]] for gpu in trace["gpus"]]
+    assert held == [[], [32], [16]]
+    assert (trace["gpus"][2]["name"], trace["gpus"][2]["total_bytes"]) == ("xpu card", 16 * GIB)
+
+
+@pytest.mark.slow
 def test_the_guard_takes_shared_gpu_memory_for_the_cells_own(start, tmp_path):
     """`taken` is the use of RAM, which rises with no sign in the kernel's own figure."""
     tree = DrmTree(tmp_path / "root").add_amd(0, APU, vram=512, gtt=8192, apu=True)

@@ -32,11 +32,12 @@ class Allocator:
         }
 
 
-def start_torch(kind, uuid):
+def start_torch(kind, uuid, **properties):
     import torch
 
     allocator, backend = Allocator(), getattr(torch, kind)
     card = types.SimpleNamespace(uuid=uuid, name=f"{kind} card", total_memory=16384 * MIB)
+    vars(card).update(properties)
     setattr(torch._C, f"_{kind}_memoryStats", allocator.torch_stats)
     setattr(torch._C, f"_{kind}_resetPeakMemoryStats", allocator.reset)
     backend.device_count = lambda: 1
