@@ -4,7 +4,6 @@ The command may be of another release, so what passes between them is the stored
 """
 
 import json
-from itertools import takewhile
 from typing import Any
 
 from jupyter_memmagic.notebook import output
@@ -28,11 +27,15 @@ def prepare() -> _Answer:
     shell = output.running_shell()
     shell.extension_manager.load_extension("jupyter_memmagic")
     shell.magics_manager.registry[MemMagic.__name__].hooks.reporter.every_cell = True
+    # After `exit()` the command ends the kernel itself, once it has that cell's figures.
+    shell.ask_exit = lambda: shell.payload_manager.write_payload(
+        {"source": "ask_exit", "keepkernel": shell.keepkernel_on_exit}
+    )
     return _Answer(str(current.start().journal_path))
 
 
 def collect(execution_count: int) -> _Answer:
     tracer = current.get()
     traces = tracer.history.traces() if tracer else []
-    own = takewhile(lambda trace: trace.execution_count == execution_count, reversed(traces))
-    return _Answer(json.dumps(tally(list(own)[::-1]).to_dict()))
+    own = [trace for trace in traces if trace.execution_count == execution_count]
+    return _Answer(json.dumps(tally(own).to_dict()))

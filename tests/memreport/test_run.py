@@ -207,8 +207,11 @@ def test_a_notebook_that_meddles_is_still_measured(command):
         "%reset -f\n%config MemMagic.history_size = 1",
         "get_ipython().display_formatter.formatters['text/plain'].for_type(object, lambda *_: 1 / 0)",
         f"%%capture\n{KEEP}\n%memreport",
-        "exit()",
+        "n = len(kept.decode())\nexit()",
+        "never = 1",
     )
-    assert command.run() == 0, command.err
+    assert command.run() == 4
+    assert "told to exit by cell 5" in command.err
     assert command.steps[0].host.peak_bytes is None
     assert command.steps[3].host.delta_bytes >= 64 * MIB
+    assert command.steps[-1].host.rise_bytes == about(64)

@@ -68,11 +68,6 @@ class Execution:
             self._journal = await kernel.prepare()
             tell(f"[{number}/{len(self._notebook.cells)}] {shorten(title(blank), 70)}")
             reply = await kernel.run(cell.source)
-            if any(_asks_to_exit(payload) for payload in reply.get("payload", [])):
-                self._add(blank, Step())
-                if cell is not self._notebook.cells[-1]:
-                    self._end(Exit.KERNEL_DIED, f"The kernel was told to exit by {naming(blank)}.")
-                return
             measured = await kernel.collect(reply.get("execution_count", number))
         except DeadKernelError:
             await self._mourn(kernel, blank)
@@ -90,6 +85,8 @@ class Execution:
             traceback = _COLOURS.sub("", "\n".join(reply.get("traceback", []))).strip()
             verdict = f"Failed in {naming(blank)}: {error}"
             self._end(Exit.CELL_FAILED, f"{traceback}\n\n{verdict}".strip())
+        elif _asks_to_exit(reply) and cell is not self._notebook.cells[-1]:
+            self._end(Exit.KERNEL_DIED, f"The kernel was told to exit by {naming(blank)}.")
 
     async def _mourn(self, kernel: Kernel, blank: Step) -> None:
         crash = await self._read_crash()
@@ -142,5 +139,6 @@ def _error(reply: dict[str, Any]) -> str | None:
     return shorten(": ".join(filter(None, [reply.get("ename", "Aborted"), message])), _ERROR_WIDTH)
 
 
-def _asks_to_exit(payload: dict[str, Any]) -> bool:
-    return payload.get("source") == "ask_exit" and not payload.get("keepkernel")
+def _asks_to_exit(reply: dict[str, Any]) -> bool:
+    payloads = reply.get("payload", [])
+    return any(one.get("source") == "ask_exit" and not one.get("keepkernel") for one in payloads)

@@ -136,7 +136,8 @@ def _draw_panel(
 
 
 def _mark_peak(axes: Any, series: Series, unit: int, died: bool) -> None:
-    x, peak = max(series.points, key=lambda point: point[1])
+    peak = max(size for _, size in series.points)
+    x = next(x for x, size in series.points if size > peak - MIB)  # Where a plateau begins.
     axes.plot([x], [peak / unit], "o", color=series.colour, markersize=4)
     axes.annotate(
         f"peak {format_size(peak)}",
