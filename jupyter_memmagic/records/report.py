@@ -12,6 +12,7 @@ from jupyter_memmagic.records.usage import Usage
 TYPE = "memmagic-report"
 FORMAT = 1
 USAGES = ("host", "committed", "swap", "workers", "gpu", "tensors")
+_LIMIT_KEYS = ("bytes", "used_bytes", "source", "name")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -58,6 +59,12 @@ class Report(Record):
     limit: Limit | None = None
     notes: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the report as `--json` saves it."""
+        stored = Record.to_dict(self)
+        stored["limit"] = stored["limit"] and {key: stored["limit"][key] for key in _LIMIT_KEYS}
+        return stored
 
     def to_dataframe(self) -> Any:
         """Return a pandas DataFrame with a row for each cell, stage and block."""
