@@ -61,6 +61,7 @@ def test_the_code_is_found(write, content, encoding, capsys):
         ([1], "no list of cells"),
         ({"nbformat": 3, "worksheets": 7}, "worksheets are damaged"),
         ({"nbformat": 9, "cells": []}, "nbformat 9"),
+        (stored({**CODE, "cell_type": "Code"}), "cell 1 has the unknown type 'Code'"),
         (stored(TEXT, 7), "cell 2 has no type"),
         (stored({"cell_type": "code", "source": [1]}), "cell 1 has no source"),
     ],

@@ -65,6 +65,7 @@ class Kernel:
 
     async def run(self, source: str) -> dict[str, Any]:
         """Returns the content of the kernel's reply."""
+        self._log.truncate(0)
         self._client.nb.cells = [_v4.new_code_cell(source)]
         await self._client.async_execute_cell(self._client.nb.cells[0], 0)
         return dict(self._reply["content"])
@@ -90,6 +91,7 @@ class Kernel:
             self._client.kc.stop_channels()
 
     def last_words(self) -> list[str]:
+        """What the kernel wrote to its terminal since the last cell began."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         lines = self._log.read().decode(errors="replace").splitlines()
         # ipykernel's own log, such as its remarks on the transport, is not about the notebook.

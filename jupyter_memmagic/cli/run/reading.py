@@ -87,8 +87,10 @@ def _cell(position: int, stored: Any) -> Cell | None:
     kind = _text(stored, "cell_type")
     if kind is None:
         raise _NoNotebook(f"cell {position} has no type")
-    if kind != "code":
+    if kind in ("markdown", "raw"):
         return None
+    if kind != "code":  # Skipping what may be code would let any budget pass.
+        raise _NoNotebook(f"cell {position} has the unknown type {kind[:20]!r}")
     source = stored.get("source")
     if isinstance(source, list) and all(isinstance(line, str) for line in source):
         source = "".join(source)
