@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_memmagic.records.base import Record
+from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.holder import Accounts, Breakdown, Finding, Holder, Release
 from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import holders, wording
+from jupyter_memmagic.views.cluster import worker_rows
 from jupyter_memmagic.views.crash import crash_page
 from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
@@ -31,6 +33,7 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Stage: lambda stage: [stage_table([stage], 1)],
     Gpu: lambda gpu: [Table(list(gpu_rows(gpu)), right=(1,))],
     Allocator: lambda allocator: [Table([allocator_row(allocator)])],
+    Worker: lambda worker: [Table(list(worker_rows(worker)), right=(1,))],
     Limit: lambda limit: [Prose(limit_sentence(limit))],
     Curve: _curve,
     **ESTIMATE_PAGES,

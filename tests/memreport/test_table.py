@@ -1,8 +1,8 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
+from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.holder import Finding
 from jupyter_memmagic.records.trace import Allocator, Gpu, Stage
 from jupyter_memmagic.records.usage import Usage
@@ -60,9 +60,14 @@ def test_stages_and_blocks_come_below_their_cell():
     ]
 
 
-@pytest.mark.parametrize(("children", "expected"), [(0, 500), (520, 520)], ids=["remote", "local"])
-def test_a_clusters_workers_are_counted_once(children, expected):
-    workers = [SimpleNamespace(host=usage(100, 100, peak)) for peak in (200, 300)]
+@pytest.mark.parametrize(
+    ("counted_in", "children", "expected"), [(None, 0, 500), ("children", 480, 480), ("host", 0, 0)]
+)
+def test_a_clusters_workers_are_counted_once(counted_in, children, expected):
+    workers = [
+        Worker(name, name, "running", usage(9, 9, peak), process=process, counted_in=counted_in)
+        for name, process, peak in (("a", "one", 200), ("b", "two", 300), ("c", "two", 300))
+    ]
     (step,) = report_of(cell(1, workers=workers, children=usage(0, 0, children))).steps
     assert step.workers.peak_bytes == expected * MIB
 

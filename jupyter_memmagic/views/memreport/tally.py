@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.curve import Curve, thin
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.report import Report, Step
@@ -14,7 +15,7 @@ from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.memreport.sums import add_curves, add_usages, usage_between
 
 _CURVE_STRETCHES = 50
-_NAMES = {figures.COMMITTED: "Committed memory", figures.SWAP: "Swap"}
+_NAMES = {figures.COMMITTED: "Committed memory", figures.SWAP: "Swap", "workers": "Dask's memory"}
 
 
 def tally(traces: list[Trace]) -> Report:
@@ -108,9 +109,9 @@ def _stages(trace: Trace, whole: Step) -> Iterator[Step]:
 
 
 def _workers(trace: Trace) -> Usage:
-    """A local cluster's workers are child processes too, so the two are never added."""
-    workers: list[Any] = trace.workers
-    cluster = add_usages([worker.host for worker in workers])
+    """A local cluster's workers are in the figure of the kernel or of its children already."""
+    apart = [w for w in trace.workers if isinstance(w, Worker) and w.counted_in is None]
+    cluster = add_usages(list({w.process or w.address: w.host for w in apart}.values()))
     return max(trace.children, cluster, key=lambda usage: usage.peak_bytes or 0)
 
 
