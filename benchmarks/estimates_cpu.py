@@ -46,7 +46,8 @@ def pytorch():
 
 def tensorflow():
     print("\nKeras, MiB   predicted         real step  in a GPU's order  and tensors only")
-    for row in keras_cases.compare_on_the_cpu(2):
+    names = (*keras_cases.NAMES, "long attention", "mostly weights")
+    for row in keras_cases.compare_on_the_cpu(2, names):
         cells = "".join(
             f"{row[real] / MIB:10.1f}{row['predicted'] / row[real] - 1:+8.1%}"
             for real in ("measured", "in_gpu_order", "tensors")

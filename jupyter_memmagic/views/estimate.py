@@ -14,7 +14,7 @@ _ACCURACY = {
     "median and 17% at worst, and none passed the safe figure.",
     "tensorflow": "Keras estimates have been checked against TensorFlow's CPU allocator only, "
     "not yet on a GPU: the tensors of five kinds of model were within 7% of real steps run in a "
-    "GPU's order.",
+    "GPU's order. A model that is mostly weights can take more, which the safe figure allows for.",
 }
 _ALONE = "Nothing else is taken to be on the card, such as an earlier model."
 _CONTEXT = {

@@ -70,6 +70,9 @@ def build(name, scale):
         for _ in range(3):
             x = x + layers.MultiHeadAttention(4, 8)(x, x)
         model, batch = keras.Model(source, x), 4 * scale
+    elif name == "mostly weights":
+        wide = [layers.Dense(16 * width, activation="relu") for _ in range(3)]
+        model, batch = keras.Sequential([keras.Input((16 * width,)), *wide]), 32
     elif name == "LSTM":
         source = keras.Input((20 * scale, width))
         model, batch = keras.Model(source, layers.Dense(1)(layers.LSTM(width)(source))), 256
