@@ -41,4 +41,7 @@ _CAUSES = {"open-figures", "retracing", "models-accumulate", "large-graph", "wor
 def diagnose(case: Case) -> list[Finding]:
     findings = [finding for rule in _RULES for finding in rule.find(case)]
     explained = any(finding.code in _CAUSES for finding in findings)
-    return [f for f in findings if not (explained and f.code == "steady-growth" and not f.holder)]
+    kept = [f for f in findings if not (explained and f.code == "steady-growth" and not f.holder)]
+    # A leak pins the free gaps between its blocks, so "this is no leak" would mislead.
+    leaks = any(finding.code == "steady-growth" for finding in findings)
+    return [f for f in kept if not (leaks and f.code == "allocator-retained")]

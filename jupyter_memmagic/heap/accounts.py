@@ -3,6 +3,7 @@
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.probes import allocators
+from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.holder import HOST, Accounts
 from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.units import MIB, format_size
@@ -39,4 +40,9 @@ def take_accounts(inventory: Inventory, resident: int | None, libraries: int) ->
     notes = []
     if absent >= 16 * MIB:
         notes.append(f"{format_size(absent)} of the arrays is not in RAM: unwritten, or in swap.")
+    if parts["unexplained"] >= max(100 * MIB, resident / 10) and imported("tensorflow"):
+        notes.append(
+            "TensorFlow's graphs are unexplained, as is the RAM that it may keep from freed "
+            "tensors. A restart returns both."
+        )
     return Accounts(resident, parts, holders, notes)

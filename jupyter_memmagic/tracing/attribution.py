@@ -7,7 +7,7 @@ on evidence that the line was at work while memory rose; the rest stays with the
 from collections import defaultdict
 from typing import NamedTuple
 
-from jupyter_memmagic.records.units import KIB
+from jupyter_memmagic.records.units import KIB, MIB
 
 
 class Place(NamedTuple):
@@ -22,6 +22,8 @@ _NOISE_BYTES = 64 * KIB
 _MAX_BLOCKS = 2000
 # Python makes a thread give up the GIL after 5 ms, so a longer wait was one native call.
 _GIL_HELD_S = 0.007
+_FILLING_BYTES_A_SECOND = 300 * MIB
+_TOO_MUCH_TO_MISS_BYTES = 48 * MIB
 # Low, since on a busy machine even a line at work gets only part of a core.
 _WAITING_BELOW_LOAD = 0.15
 
@@ -67,7 +69,7 @@ class Attribution:
     def _settle(self, start: Tick, end: Tick, following: Tick) -> None:
         top = max(end.high, start.size)
         grown = top - start.size
-        owner = self._owner(start, end, following) if grown else ()
+        owner = self._owner(start, end, following, grown) if grown else ()
         if grown > _NOISE_BYTES:
             self._last_grower = owner
         elif start.stack != end.stack:
@@ -75,7 +77,7 @@ class Attribution:
         self._ledger.grow(owner, grown, start.size)
         self._ledger.shrink(top - end.size)
 
-    def _owner(self, start: Tick, end: Tick, following: Tick) -> Stack:
+    def _owner(self, start: Tick, end: Tick, following: Tick, grown: int) -> Stack:
         stays = following.stack == end.stack
         waiting = stays and following.load < _WAITING_BELOW_LOAD
         if stays and not waiting and following.high - end.size > _NOISE_BYTES:
@@ -84,7 +86,9 @@ class Attribution:
             return start.stack  # The rest of an allocation.
         # A line that sleeps, or that the thread has reached only now, proves nothing.
         at_work = not waiting and end.load > _WAITING_BELOW_LOAD
-        if at_work and (start.stack == end.stack or end.late_s > _GIL_HELD_S):
+        # A long call with little to show for it may have begun just after another line's growth.
+        filled = grown >= min(end.late_s * _FILLING_BYTES_A_SECOND, _TOO_MUCH_TO_MISS_BYTES)
+        if at_work and (start.stack == end.stack or (end.late_s > _GIL_HELD_S and filled)):
             return end.stack
         return _shared(start.stack, end.stack[:-1])
 

@@ -15,8 +15,10 @@ from jupyter_memmagic.tracing.recording import Recording, Statement, is_line_fig
 from jupyter_memmagic.tracing.sources import Sources
 
 _MAX_LINES = 300
-# Samples land here most often, and other threads' work can make it look busy.
-_ONLY_WAITS = re.compile(r"(?:await )?(?:\w+\.)?sleep\([\w. ]*\)\s*(?:#|$)")
+# Samples land on these most often, and the growth that they see there is another line's.
+_TAKES_NOTHING = re.compile(
+    r"(?:await )?(?:(?:\w+\.)?sleep|gc\.collect|[\w.]+\.empty_cache)\([\w. ]*\)\s*(?:#|$)"
+)
 
 
 def build_lines(
@@ -69,7 +71,7 @@ def _sampled_lines(
     found: dict[tuple[int, str, int], Line] = {}
     for place in sorted(places):
         line = _sampled_line(place, statement, recording, table, sources)
-        if _ONLY_WAITS.match(line.source):
+        if _TAKES_NOTHING.match(line.source):
             continue
         elsewhere = line.cell is not None or (line.function and line.line != statement.line)
         key = (line.cell or 0, line.source, line.line)

@@ -16,6 +16,7 @@ _ACCURACY = {
     "not yet on a GPU: the tensors of five kinds of model were within 7% of real steps run in a "
     "GPU's order. A model that is mostly weights can take more, which the safe figure allows for.",
 }
+_WORTH_DOING = 0.99
 _ALONE = "Nothing else is taken to be on the card, such as an earlier model."
 _CONTEXT = {
     "pytorch": "typical, with the driver's reserve",
@@ -30,7 +31,7 @@ def estimate_page(estimate: Estimate) -> list[Block]:
         Prose(_data(estimate)),
         *([] if estimate.gpu else [_fit_table(estimate.fits)]),
         batch_plot(estimate),
-        *([_alternative_table(estimate.alternatives, estimate)] if estimate.alternatives else []),
+        *_remedies(estimate),
         _layer_table(estimate.layers),
         Prose(" ".join([*estimate.assumptions, _ALONE, _ACCURACY[estimate.framework]]), "faint"),
     ]
@@ -124,6 +125,16 @@ def _fit_table(fits: list[Fit]) -> Table:
         [Text(_card_name(f)), Text(f"{f.max_batch:,}" if f.max_batch else "none")] for f in fits
     ]
     return Table([_heading("card", "largest safe batch"), *rows], right=(1,))
+
+
+def _remedies(estimate: Estimate) -> Iterator[Block]:
+    options = estimate.alternatives
+    if any(option.total_bytes < _WORTH_DOING * estimate.total_bytes for option in options):
+        yield _alternative_table(options, estimate)
+    elif options:
+        yield Prose(
+            f"These would save next to nothing: {'; '.join(o.description for o in options)}."
+        )
 
 
 def _alternative_table(alternatives: list[Alternative], now: Estimate | None = None) -> Table:

@@ -28,6 +28,10 @@ def test_a_call_that_held_the_gil():
     assert shares(*ticks) == {1: (0, 80)}
 
 
+def test_a_long_call_is_not_blamed_for_a_little_growth_before_it():
+    assert shares(([9, 1], 0), ([9, 3], 20, {"late_s": 0.2}), ([9, 1], 20)) == {9: (20, 20)}
+
+
 def test_scratch_memory_cancels_and_kept_memory_adds_up():
     ticks = []
     for kept in (0, 10, 20):
