@@ -6,24 +6,55 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
+from pathlib import Path
 
 import nbformat
 import pytest
 
 from tests.support.kernel import ROOT, Kernel
+from tests.support.sizes import about
 
 COLAB = [
     *("ipython==7.34.0", "ipykernel==6.17.1", "ipywidgets==7.7.1", "psutil==5.9.5"),
     *("jupyter_client==7.4.9", "traitlets==5.7.1", "anywidget==0.9.21"),
 ]
+CORE = [f"tests/kernel/test_{name}.py" for name in ("ordinary_cell", "magics", "widget")]
+CORE += ["tests/platforms/test_this_system.py"]
+# It needs a sample to land in one allocation, which four more runs would only put to chance.
+CORE += ["--deselect=tests/kernel/test_magics.py::test_a_plain_script"]
+KERAS_2 = """
+import numpy as np, tensorflow as tf
+keras, layers = tf.keras, tf.keras.layers
+wide = keras.Sequential([keras.Input((2048,)), layers.Dense(2048)])
+wide.compile("adam", "mse")
+reader = keras.Sequential([layers.Dense(4), layers.BatchNormalization()], name="reader")
+steps = keras.Input((30, 4))
+codes = layers.Concatenate()([reader(steps[:, k]) for k in range(30)])
+sliced = keras.Model(steps, layers.Dense(1)(codes))
+sliced.compile("adam", "mse")
+"""
 
 
 def run(*command, **options):
     subprocess.run(list(map(str, command)), check=True, **options)
 
 
-def clean_environment(folder, *requirements):
-    run(sys.executable, "-m", "venv", folder)
+def find_python(version):
+    """From PATH, pyenv or uv. A pyenv shim is on PATH even for a version that it will not run."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    found = [shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]
+    if shutil.which("uv"):
+        asked = subprocess.run(["uv", "python", "find", version], capture_output=True, text=True)
+        found.append(asked.stdout.strip())
+    for python in filter(None, found):
+        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
+            return python
+    return pytest.skip(f"Python {version} is not installed")
+
+
+def clean_environment(folder, *requirements, python=sys.executable):
+    run(python, "-m", "venv", folder)
     # Without Node on the path, an install that needed it would fail.
     tools = folder / "tools"
     tools.mkdir()
@@ -32,6 +63,7 @@ def clean_environment(folder, *requirements):
         folder / "bin" / "pip",
         "install",
         "-q",
+        "--no-compile",
         *requirements,
         env={**os.environ, "PATH": str(tools)},
     )
@@ -60,12 +92,52 @@ def test_installing_from_git(tmp_path):
         assert kernel.trace("%memwatch")["notices"] == []
 
 
+def run_tests(*arguments, **env):
+    run(sys.executable, "-m", "pytest", "-q", *arguments, cwd=ROOT, env={**os.environ, **env})
+
+
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_wheel_beside_colabs_versions(tmp_path, wheel):
-    python = clean_environment(tmp_path / "env", wheel, "numpy", *COLAB)
-    tests = [f"tests/kernel/test_{name}.py" for name in ("ordinary_cell", "magics", "widget")]
-    env = {**os.environ, "MEMMAGIC_TEST_PYTHON": python}
-    run(sys.executable, "-m", "pytest", "-q", *tests, cwd=ROOT, env=env)
+    python = clean_environment(tmp_path / "env", "numpy", *COLAB, python=find_python("3.13"))
+    pip = [python, "-m", "pip"]
+    before = set(subprocess.check_output([*pip, "freeze"]).split())
+    run(*pip, "install", "-q", "--no-compile", wheel)
+    assert before <= set(subprocess.check_output([*pip, "freeze"]).split())
+    run_tests(*CORE, MEMMAGIC_TEST_PYTHON=python)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("release", ["3.10", "3.11", "3.12", "3.13"])
+def test_the_wheel_on_each_python(tmp_path, wheel, release):
+    if sys.version.startswith(f"{release}."):
+        pytest.skip("all the other tests run on this one")
+    python = clean_environment(tmp_path / "env", wheel, "ipykernel", python=find_python(release))
+    run_tests(*CORE, MEMMAGIC_TEST_PYTHON=python)
+
+
+@pytest.mark.slow
+def test_keras_2(tmp_path):
+    release = ".".join(version("tensorflow").split(".")[:2])
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path]
+    run(*pip, f"tf-keras=={release}.*")
+    search = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    with Kernel(env={"PYTHONPATH": search, "TF_USE_LEGACY_KERAS": "1"}) as kernel:
+        kernel.do(KERAS_2)
+        assert kernel.get("type(sliced).__module__").startswith("tf_keras.")
+        sizes = {h["name"]: h["bytes"] for h in kernel.get("[h.to_dict() for h in mm.holders()]")}
+        assert sizes["wide"] == about(16, within=1)
+        fit = "sliced.fit(np.ones((8, 30, 4)), np.ones((8, 1)), verbose=0);"
+        (found,) = [f for f in kernel.trace(fit)["findings"] if f["code"] == "large-graph"]
+        assert (found["holder"], "`reader` is applied 30 times" in found["summary"]) == (
+            "sliced",
+            True,
+        )
+        assert kernel.trace(fit)["findings"] == []
+        assert (
+            "needs Keras 3" in kernel.run("mm.estimate(wide, np.ones((8, 2048)))").reply["evalue"]
+        )
 
 
 def test_the_quickstart(fresh_kernel):

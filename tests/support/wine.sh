@@ -39,7 +39,8 @@ if ! cmp -s pyproject.toml "$home/ready"; then
     wine winecfg -v win10 >/dev/null 2>&1
     windows "$home/python/python.exe" -m venv --without-pip build/wine/venv
     # pip judges markers by the host, so it misses what only Windows needs.
-    install . colorama ipykernel jupyter_server pytest pytest-timeout
+    # NumPy 2 calls a function that Wine 8 lacks.
+    install . colorama ipykernel jupyter_server 'numpy<2' pytest pytest-timeout
     cp pyproject.toml "$home/ready"
 fi
 install --no-deps .
