@@ -52,7 +52,8 @@ test-oom: $(READY)
 # Windows' own Python, under Wine. Needs Debian on x86-64, and micromamba or conda.
 test-windows:
 	PYTHON="$(PYTHON)" tests/support/wine.sh \
-		tests/platforms/test_this_system.py tests/platforms/test_windows.py
+		tests/platforms/test_this_system.py tests/platforms/test_windows.py \
+		tests/kernel/test_ordinary_cell.py -k "not a_fork"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -17,7 +17,9 @@ _cost_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 class Poller:
     """Calls `read(insist)` at a pace set by its cost, and keeps the latest result."""
 
-    def __init__(self, read: Callable[[bool], Sizes], busy_interval_s: float) -> None:
+    def __init__(
+        self, read: Callable[[bool], Sizes], busy_interval_s: Callable[[Sizes], float]
+    ) -> None:
         self._busy = False
         self.error: str | None = None
         self._read, self._busy_interval_s = read, busy_interval_s
@@ -72,7 +74,7 @@ class Poller:
     def _wait_for_turn(self, shortest_pause_s: float) -> None:
         since = time.monotonic()
         while self._served == self._requested:
-            interval = self._busy_interval_s if self._busy else _IDLE_INTERVAL_S
+            interval = self._busy_interval_s(self._sizes) if self._busy else _IDLE_INTERVAL_S
             left = since + max(interval, shortest_pause_s) - time.monotonic()
             if left <= 0:
                 return

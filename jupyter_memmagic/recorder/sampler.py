@@ -18,7 +18,7 @@ from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
 
 _CHILDREN_INTERVAL_S = 0.1
-_GPU_INTERVAL_S = 0.05
+_GPU_INTERVAL_S, _UNUSED_GPU_INTERVAL_S = 0.05, 0.5
 _LIMIT_MAX_AGE_S = 0.5
 _LIMIT_MAX_DRIFT_BYTES = 4 * MIB
 
@@ -32,8 +32,8 @@ class Sampler:
         self._limits = LimitProbe(pid)
         self._memory = ProcessMemory()
         self._limit: tuple[float, int, Limit | None] = (float("-inf"), 0, None)
-        self._children_poller = Poller(self._read_children, _CHILDREN_INTERVAL_S)
-        self._gpu_poller = Poller(self.gpus.read, _GPU_INTERVAL_S)
+        self._children_poller = Poller(self._read_children, lambda sizes: _CHILDREN_INTERVAL_S)
+        self._gpu_poller = Poller(self.gpus.read, self._gpu_interval_s)
         self._gpu_late = False
         self._groups = ControlGroups()
         self._kills = (time.monotonic(), oom_kills(self._groups))
@@ -126,6 +126,9 @@ class Sampler:
             # The count rises a moment before its victim is gone, so an older one is kept too.
             self._kills_before = self._kills[1]
             self._kills = (now, oom_kills(self._groups))
+
+    def _gpu_interval_s(self, sizes: Sizes) -> float:
+        return _UNUSED_GPU_INTERVAL_S if self.gpus.are_unused(sizes) else _GPU_INTERVAL_S
 
     def _gpu_is_stuck(self) -> bool:
         return self._gpu_late and not self._gpu_poller.wait(deadline=0)

@@ -117,11 +117,12 @@ describe("the view", () => {
     const card = { index: 0, name: "", total_bytes: 900 * MIB };
     const devices = [
       { ...card, uuid: "u", shared_with_host: true },
+      { ...card, uuid: "idle", shared_with_host: true },
       { ...card, uuid: "c", shared_with_host: false },
     ];
     const inMib = {
       ...{ host: 100, committed: 700, limit_used: 950, system_committed: 1500, system_swap: 40 },
-      ...{ "gpu|u|device": 600, "gpu|u|process": 500, "gpu|u|shared": 500 },
+      ...{ "gpu|u|device": 600, "gpu|u|process": 500, "gpu|u|shared": 500, "gpu|idle|process": 0 },
       ...{ "gpu|c|device": 880, "gpu|c|process": 800, "gpu|c|shared": 200 },
     };
     const bytes = Object.fromEntries(Object.entries(inMib).map(([name, n]) => [name, n * MIB]));
@@ -141,6 +142,7 @@ describe("the view", () => {
     });
     expect(figures("[data-gpu=u]")).toEqual({ "gpu-kernel": 500, "gpu-other": 100 });
     expect(figures("[data-gpu=c]")).toMatchObject({ "gpu-free": 20, "gpu-shared": 200 });
+    expect(host.querySelectorAll("[data-gpu]").length).toBe(2);
     expect(host.textContent).toMatch(/working set.*Commit size.*System commit.*Page file/);
   });
 

@@ -48,12 +48,16 @@ def try_gpu(host: Outcome) -> Outcome:
         for gpu in trace["gpus"]
         for allocator in gpu["allocators"]
     ]
-    # The whole device's figure moves with other programs too, so it is the last resort.
-    for part, whose in (("process", "for this process"), ("device", "for the whole device")):
-        changes = [gpu[part]["delta_bytes"] for gpu in trace["gpus"] if gpu[part]]
-        if known := [change for change in changes if change is not None]:
-            wanted.append((whose, GPU_BYTES, max(known)))
-            break
+    # The whole device's figure moves with other programs too, so it is the second choice.
+    changes = [
+        (gpu["process"]["delta_bytes"], "for this process")
+        if gpu["process"]
+        else (gpu["device"]["delta_bytes"], "for the whole device")
+        for gpu in trace["gpus"]
+    ]
+    seen, whose = max(changes, key=lambda change: change[0] or 0, default=(None, ""))
+    if seen is not None:
+        wanted.append((whose, GPU_BYTES, seen))
     return _judge(wanted or [("by anything", GPU_BYTES, None)], trace)
 
 

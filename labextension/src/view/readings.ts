@@ -107,7 +107,9 @@ export function readGpus(store: Store): GpuReading[] {
     };
   });
   const unplaced = allocators.filter(({ gpu }) => gpu === null);
-  return cards.concat(
+  // Most laptops have a GPU that the kernel does not use, and whose driver tells nothing else.
+  const telling = cards.filter((card) => card.used !== null || card.ours !== 0);
+  return telling.concat(
     unplaced.map((allocator, position) => ({
       key: `unplaced ${position}`,
       title: "GPU",
