@@ -98,22 +98,22 @@ def _median_and_error(values):
     return f"{statistics.median(values):.3f} ±{statistics.stdev(medians):.3f}"
 
 
-def own_memory(_rounds):
-    rows = {"ms to load": [], "MiB in the kernel, after a cell": [], "MiB in a lasting helper": []}
-    for tool in TOOLS:
+def own_memory(rounds):
+    def load(tool):
         with kernel_with_peers() as kernel:
             process = psutil.Process(kernel.pid)
             before = process.memory_info().rss
             loading_s = timed(kernel, tool.start)
             kernel.do(f"{tool.magic}pass")
             helpers = filter(is_running, [*kernel.recorders(), *process.children()])
-            sizes = process.memory_info().rss - before, sum(h.memory_info().rss for h in helpers)
-        figures = [f"{loading_s * 1000:.0f}", *(f"{size / MIB:.1f}" for size in sizes)]
-        for row, figure in zip(rows.values(), figures, strict=True):
-            row.append(figure)
+            in_helpers = sum(helper.memory_info().rss for helper in helpers)
+            return loading_s * 1000, (process.memory_info().rss - before) / MIB, in_helpers / MIB
+
+    loads = interleave(max(3, rounds // 3), {t: functools.partial(load, t) for t in TOOLS})
     print_heading("The tool itself", TOOLS)
-    for title, row in rows.items():
-        print_row(title, row)
+    for part, title in enumerate(("ms to load", "MiB in the kernel", "MiB in a lasting helper")):
+        medians = (statistics.median(run[part] for run in runs) for runs in loads.values())
+        print_row(title, [f"{median:.1f}" for median in medians])
 
 
 if __name__ == "__main__":

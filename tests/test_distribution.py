@@ -21,8 +21,6 @@ COLAB = [
 ]
 CORE = [f"tests/kernel/test_{name}.py" for name in ("ordinary_cell", "magics", "widget")]
 CORE += ["tests/platforms/test_this_system.py"]
-# It needs a sample to land in one allocation, which four more runs would only put to chance.
-CORE += ["--deselect=tests/kernel/test_magics.py::test_a_plain_script"]
 KERAS_2 = """
 import numpy as np, tensorflow as tf
 keras, layers = tf.keras, tf.keras.layers

@@ -19,6 +19,7 @@ class ProcessMemory(NamedTuple):
     swap: int | None = None
     address_space: int | None = None
     committed_peak: int | None = None
+    anonymous: int | None = None
 
 
 class ProcessProbe(Protocol):
@@ -61,6 +62,7 @@ class ProcStatus:
             committed=size_field(content, b"\nVmData:"),
             swap=size_field(content, b"\nVmSwap:"),
             address_space=size_field(content, b"\nVmSize:"),
+            anonymous=size_field(content, b"\nRssAnon:"),
         )
 
     def reset_peak(self) -> bool:

@@ -134,4 +134,6 @@ class Sampler:
         return self._gpu_late and not self._gpu_poller.wait(deadline=0)
 
     def _read_children(self, insist: bool) -> Sizes:
-        return {figures.CHILDREN: self.children.read(insist)}
+        return {
+            figures.CHILDREN: self.children.read(insist) if self.children.may_have_changed() else 0
+        }

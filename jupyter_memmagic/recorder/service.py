@@ -19,6 +19,8 @@ from jupyter_memmagic.records.usage import Usage
 
 _BUSY_INTERVAL_S = 0.05
 _IDLE_INTERVAL_S = 1.0
+# Waking us costs the kernel 0.2 ms, so the rest of a quick, quiet cell is picked up in one go.
+_NAP_S = 0.002
 _FIRST_READING_PATIENCE_S = 6.0
 # For each slow source: when the kernel waits for the answer, and when it does not.
 _PATIENCE_S = 0.4
@@ -58,10 +60,13 @@ class Service:
         # A forked worker can keep the socket open, so its end is not the only sign of death.
         while self._sampler.kernel_is_alive():
             due = self._sampled_at + (_BUSY_INTERVAL_S if self._spans else _IDLE_INTERVAL_S)
-            for message in self._channel.receive(max(0, due - time.monotonic())):
+            messages = self._channel.receive(max(0, due - time.monotonic()))
+            for message in messages:
                 if message["type"] == "exit":
                     return str(message["reason"])
                 self._handle(message)
+            if messages and messages[0].get("quiet"):
+                time.sleep(_NAP_S)
             if time.monotonic() >= due:
                 self._sample()
         return self._last_words()

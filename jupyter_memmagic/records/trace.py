@@ -1,12 +1,15 @@
 """What one cell, statement or block did to memory."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.holder import Finding, Holder
 from jupyter_memmagic.records.usage import Usage, movement
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.records.cluster import Worker
 
 Status = Literal["ok", "error", "interrupted"]
 WINDOWS, MACOS = "windows", "macos"
@@ -128,7 +131,7 @@ class Trace(Record):
     shm_total_bytes: int | None = None
     limit: Limit | None = None
     gpus: list[Gpu] = field(default_factory=list)
-    workers: list[Record] = field(default_factory=list)
+    workers: list["Worker"] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     variables: list[Holder] = field(default_factory=list)

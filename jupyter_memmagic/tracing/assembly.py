@@ -87,7 +87,7 @@ def assemble(
         shm_total_bytes=surroundings.shm_total,
         limit=surroundings.limit,
         gpus=table.gpus,
-        workers=list(workers),
+        workers=workers,
         lines=build_lines(recording, evidence, table, sources),
         stages=recording.stages,
         timeline={

@@ -44,11 +44,13 @@ class Companion:
 
     def pace(self, running: bool, sampling: bool) -> None:
         self._interval_s = _STEADY_S if sampling else _QUIET_S if running else _IDLE_S
-        if sampling:
-            self._credit = _HURRIED_RESERVE
-            self._since = (time.monotonic(), time.process_time())
-            self._hurry_until = self._since[0] + 3 * _HURRIED_S
-            self._ring()
+
+    def wake(self) -> None:
+        """Sampled code is about to run. Any earlier, and the thread would only be in our way."""
+        self._credit = _HURRIED_RESERVE
+        self._since = (time.monotonic(), time.process_time())
+        self._hurry_until = self._since[0] + 3 * _HURRIED_S
+        self._ring()
 
     def stop(self) -> None:
         self._interval_s = None

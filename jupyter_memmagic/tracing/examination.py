@@ -14,6 +14,7 @@ from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import movement
 from jupyter_memmagic.tracing import loops
 from jupyter_memmagic.tracing.heap_watch import HeapWatch
+from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.recording import Recording
 
 QUICK_BUDGET_S = 0.01
@@ -30,14 +31,14 @@ Sizes = dict[str, int]
 class Examination:
     """Made before the trace opens and concluded after it closes, so it is in no figure."""
 
-    def __init__(self, inventory: Inventory, read: Callable[[], Sizes]) -> None:
+    def __init__(self, inventory: Inventory, read: Callable[[], Sizes], meter: Meter) -> None:
         self.heap = HeapWatch()
-        self._inventory, self._read = inventory, read
+        self._inventory, self._read, self._meter = inventory, read, meter
         self._watches: dict[int, loops.LoopWatch] = {}
         inventory.note_bindings(None)
         self._identities = inventory.identities
-        self._levels = read_levels()
-        self._before = inventory.census(self._sizes(self._levels), QUICK_BUDGET_S)
+        self._levels, sizes = self._survey()
+        self._before = inventory.census(sizes, QUICK_BUDGET_S)
         self._figures = [len(roots.figure_managers())] * 2
         self._models = roots.keras_models_built()
 
@@ -57,11 +58,12 @@ class Examination:
     ) -> Case:
         """Add the evidence to a case that has only its trace. `rename` gives timeline names."""
         start, trace = recording.span.started_at, case.trace
+        inventory, (levels, sizes) = self._inventory, self._survey()
         case = replace(
             case,
             before=self._before,
             heap_before=self._levels,
-            heap_after=read_levels(),
+            heap_after=levels,
             heap_curve=[(time_s - start, size) for time_s, size in self.heap.curve.points()],
             loops=[self._loop(w, start, rename) for w in self._watches.values() if w.samples],
             stretches=[
@@ -71,7 +73,6 @@ class Examination:
             open_figures=(self._figures[0], self._figures[1]),
             models_built=roots.keras_models_built() - self._models,
         )
-        inventory, sizes = self._inventory, self._sizes(case.heap_after)
         inventory.note_bindings(trace.execution_count)
         moved = max(inventory.moved(sizes), movement(trace.children)) >= _MATERIAL_BYTES
         budget_s = _MOVED_BUDGET_S if moved else QUICK_BUDGET_S
@@ -95,8 +96,9 @@ class Examination:
         trace = replace(trace, variables=variables, iterations=iterations)
         return replace(case, trace=trace, after=after, rebound=frozenset(rebound))
 
-    def _sizes(self, levels: HeapLevels) -> Sizes:
-        return self._read() | {HEAP: levels.malloc_in_use or 0}
+    def _survey(self) -> tuple[HeapLevels, Sizes]:
+        sizes, levels = self._read(), read_levels(self._meter.latest.anonymous)
+        return levels, sizes | {HEAP: levels.malloc_in_use or 0}
 
     def _read_in_loop(self) -> Sizes | None:
         try:

@@ -89,7 +89,7 @@ class RecorderLink:
         elif subject.detailed:
             sizes = self._gpu_sizes(self._client.ask(message))
         else:
-            self._client.tell(message)
+            self._client.tell(message | {"quiet": True})
             sizes = {}
         self._client.stand(f"begin {number}", message)
         return sizes

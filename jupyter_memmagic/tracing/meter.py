@@ -32,6 +32,11 @@ class Meter:
                 reading |= self._read_allocators(framework)
         return reading
 
+    @property
+    def latest(self) -> ProcessMemory:
+        """As of the last `read`."""
+        return self._memory
+
     def resident(self) -> int | None:
         return self._process.read().resident
 

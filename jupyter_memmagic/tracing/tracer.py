@@ -57,13 +57,14 @@ class Tracer:
         with self._lock:
             self._count += 1
             number = self._count
-        examination = (
-            Examination(inventory or self.inventory, self.sizes) if subject.detailed else None
-        )
-        if subject.detailed and (cluster := self._cluster_watch()):
-            # A reset under a trace that is already open would lose that one's peak.
-            cluster.begin(number, self._may_reset(subject) and not self._is_sampling())
-        gpus = self._link.begin(number, subject, self.resident(), outermost=not self._open)
+        outermost, examination, gpus = not self._open, None, {}
+        if subject.detailed:
+            # These may wait, so they come before the trace's first reading.
+            examination = Examination(inventory or self.inventory, self.sizes, self._meter)
+            if cluster := self._cluster_watch():
+                # A reset under a trace that is already open would lose that one's peak.
+                cluster.begin(number, self._may_reset(subject) and not self._is_sampling())
+            gpus = self._link.begin(number, subject, self._meter.latest.resident, outermost)
         with self._lock:
             if not self._open:
                 self._meter.forgive()
@@ -78,6 +79,10 @@ class Tracer:
             if examination:
                 self._examinations[number] = examination
             self._companion.pace(running=True, sampling=self._is_sampling())
+        if not subject.detailed:
+            self._link.begin(number, subject, self._meter.latest.resident, outermost)
+        elif not subject.source:  # No statement will be announced.
+            self._companion.wake()
         return recording
 
     def statement(self, recording: Recording, line: int, source: str) -> None:
@@ -92,6 +97,8 @@ class Tracer:
                 if self._may_reset():
                     reading = self._reset(reading)
                 recording.begin_statement(line, source, reading, gpus)
+            if len(recording.statements) == 1:
+                self._companion.wake()
 
     def end_statements(self, recording: Recording) -> None:
         """What follows, such as the drawing of figures, belongs to the cell but to no line."""

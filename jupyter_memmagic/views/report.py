@@ -1,6 +1,6 @@
 """The report under a traced cell: a few lines, a small plot, and the rest behind a fold."""
 
-from jupyter_memmagic.records.cluster import Worker, total_usage
+from jupyter_memmagic.records.cluster import total_usage
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
@@ -30,7 +30,7 @@ def report(trace: Trace) -> list[Block]:
 
 def brief_report(trace: Trace) -> list[Block]:
     summary = ram_row(trace)
-    others = [("children", trace.children), ("Dask", total_usage(_workers(trace)))]
+    others = [("children", trace.children), ("Dask", total_usage(trace.workers))]
     for gpu in filter(wording.is_in_use, trace.gpus):
         others += [(f"GPU {gpu.index} {a.name}", a.in_use) for a in gpu.allocators] or [
             (f"GPU {gpu.index}", gpu.process or gpu.device)
@@ -46,18 +46,14 @@ def brief_report(trace: Trace) -> list[Block]:
 
 
 def _headline(trace: Trace) -> list[Row]:
-    rows = [*headline_rows(trace), *cluster_rows(_workers(trace))]
+    rows = [*headline_rows(trace), *cluster_rows(trace.workers)]
     if "workers" in trace.unknown and not trace.workers:
         rows.append(usage_row("Dask", Usage(), trace.unknown["workers"]))
     return rows
 
 
 def _details(trace: Trace) -> list[Block]:
-    return [*worker_table(_workers(trace)), *details(trace)]
-
-
-def _workers(trace: Trace) -> list[Worker]:
-    return [worker for worker in trace.workers if isinstance(worker, Worker)]
+    return [*worker_table(trace.workers), *details(trace)]
 
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:

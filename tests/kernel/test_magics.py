@@ -193,10 +193,10 @@ def test_a_plain_script(tmp_path):
     (tmp_path / "selectors.py").write_text("raise SystemExit('shadowed')")
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "main.py").write_text(
-        "import json, sys\nimport jupyter_memmagic as mm\n"
+        "import json, sys, time\nimport jupyter_memmagic as mm\n"
         "mm.mark('nothing is running')\nassert mm.last() is None\n"
         f"sys.path.append({str(tmp_path)!r})\n"
-        "with mm.trace('load') as load:\n    held = bytearray(300 * 2**20)\n"
+        "with mm.trace('load') as load:\n    held = [bytearray(2**20) for _ in range(300) if not time.sleep(0.001)]\n"
         "assert 'IPython' not in sys.modules\nprint(json.dumps(load.to_dict()))\n"
     )
     result = run_python(tmp_path, "-W", "error", "app/main.py")

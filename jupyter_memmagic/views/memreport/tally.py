@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.curve import Curve, thin
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.report import Report, Step
@@ -110,7 +109,7 @@ def _stages(trace: Trace, whole: Step) -> Iterator[Step]:
 
 def _workers(trace: Trace) -> Usage:
     """A local cluster's workers are in the figure of the kernel or of its children already."""
-    apart = [w for w in trace.workers if isinstance(w, Worker) and w.counted_in is None]
+    apart = [w for w in trace.workers if w.counted_in is None]
     cluster = add_usages(list({w.process or w.address: w.host for w in apart}.values()))
     return max(trace.children, cluster, key=lambda usage: usage.peak_bytes or 0)
 

@@ -1,29 +1,7 @@
 /** A Dask cluster: its total, and the workers that died or are closest to their limits. */
 
 import { formatSize } from "./format";
-import type { Size } from "./protocol";
-
-interface Worker {
-  address: string;
-  name: string;
-  status: string;
-  bytes: Size;
-  limit_bytes: Size;
-  execution_count?: number | null;
-}
-
-/** `count` is null while the scheduler does not answer. */
-interface Cluster {
-  count: number | null;
-  bytes?: Size;
-  limit_bytes?: Size;
-  spilled_bytes?: Size;
-  worst: Worker[];
-}
-
-export interface ClusterState {
-  cluster?: { cluster: Cluster | null };
-}
+import type { Cluster, Worker } from "./protocol";
 
 const DEATHS: Record<string, string> = { killed: "killed for memory", lost: "lost" };
 

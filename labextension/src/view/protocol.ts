@@ -72,6 +72,24 @@ export interface Finding {
   execution_count?: number | null;
 }
 
+export interface Worker {
+  address: string;
+  name: string;
+  status: string;
+  bytes: Size;
+  limit_bytes: Size;
+  execution_count?: number | null;
+}
+
+/** `count` is null while the scheduler does not answer. */
+export interface Cluster {
+  count: number | null;
+  bytes?: Size;
+  limit_bytes?: Size;
+  spilled_bytes?: Size;
+  worst: Worker[];
+}
+
 export interface JournalState {
   limit?: Limit;
   gpus?: { devices: Card[] };
@@ -80,6 +98,7 @@ export interface JournalState {
   variables?: { items: Holder[] };
   findings?: { items: Finding[] };
   warnings?: { items: Finding[] };
+  cluster?: { cluster: Cluster | null };
   exit?: { reason: string };
 }
 

@@ -1,7 +1,7 @@
 /** The one view, shown in the sidebar and in the ipywidget. It knows nothing of JupyterLab. */
 
 import { render } from "preact";
-import { ClusterGauge, type ClusterState } from "./cluster";
+import { ClusterGauge } from "./cluster";
 import { GpuGauge, RamGauge } from "./gauges";
 import { Cells, Findings, Notebooks, Variables } from "./lists";
 import type { Cell } from "./protocol";
@@ -24,7 +24,7 @@ function Page({ store, actions }: { store: Store; actions: Actions }) {
   const { answer, kernel } = store;
   const journal = store.recording ? store.journal : null;
   const host = readHost(store);
-  const cluster = (journal?.state as ClusterState | undefined)?.cluster?.cluster;
+  const cluster = journal?.state.cluster?.cluster;
   const warnings = journal?.state.warnings?.items ?? [];
   const earlier = (journal?.state.findings?.items ?? []).filter(
     ({ code }) => !PASSING.includes(code),
