@@ -62,16 +62,18 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: installed browser
-	$(BIN)/pip install --quiet memray
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers \
+		memray memory_profiler ipython_memory_usage ipyexperiments
+	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.sidebar
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.estimates_cpu
 
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)
-	PATH="$(BIN):$$PATH" jupyter nbconvert --execute --inplace \
-		--ExecutePreprocessor.record_timing=False demo_notebooks/*.ipynb
+	PATH="$(BIN):$$PATH" python -m tests.demos.refresh
 
 # The tests use a Chromium from PATH, else Debian's, else Playwright's own.
 browser: $(READY)

@@ -30,12 +30,9 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
-      # PyPI's PyTorch would bring several GB of CUDA, for which a runner has no room.
-      - name: Install PyTorch for the CPU
-        run: |
-          python -m venv .venv
-          .venv/bin/pip install --index-url https://download.pytorch.org/whl/cpu \
-            "$(grep '^torch==' requirements-dev.txt)"
+      # PyTorch brings several GB of CUDA.
+      - name: Make room
+        run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
       - run: make test-all
 
   systems:
