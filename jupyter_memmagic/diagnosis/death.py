@@ -74,7 +74,9 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
             if crash.cause == "unknown" and limit.used_bytes < _NEAR * limit.bytes
             else ""
         )
-        sentences.append(f"At the last reading {taken} was in use{far}.")
+        others = limit.used_bytes - (crash.host.after_bytes or 0) > limit.used_bytes / 4
+        by_all = " in all" * others
+        sentences.append(f"At the last reading {taken} was in use{by_all}{far}.")
         sentences[-1] += describe_strain(limit, on_gpus, "was")
     if signs.signal and (crash.cause != "out-of-memory" or signs.signal in _WINDOWS_SAYS_SO):
         sentences.append(f"It was ended by {signs.signal}.")
@@ -89,8 +91,9 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
     else:
         held = f" `{largest.name}` held {format_size(largest.bytes)} before it." if largest else ""
         advice = (
-            f"Make that code use less at once.{held} Run `%memguard` first, so that the next "
-            "attempt is stopped in time, and `%%memtrace` to see what grows."
+            f"Make that code use less at once.{held} After `%load_ext jupyter_memmagic`, run "
+            "`%memguard` so that the next attempt is stopped in time, and `%%memtrace` to see "
+            "what grows."
         )
         if on_gpus > (crash.host.after_bytes or 0) / 2:
             advice += " The GPU takes its memory from RAM, so a smaller batch helps most."

@@ -28,7 +28,7 @@ _CURVE_POINTS = 5
 
 def estimate(
     model: Any,
-    example: Any,
+    example: Any = None,
     target: Any = None,
     loss: Any = None,
     optimizer: Any = None,
@@ -43,7 +43,8 @@ def estimate(
     """The GPU memory that a PyTorch or Keras model needs, worked out without a GPU.
 
     `example` and `target` are arrays or tensors, or tuples or dicts of them: one batch or the
-    whole data set. Their first axis is resized to `batch_size`, 32 by default. `loss` takes
+    whole data set. Their first axis is resized to `batch_size`, 32 by default. A Keras model
+    that knows its input needs no example. `loss` takes
     `(output, target)` and `optimizer` is a class or an instance; a compiled Keras model has its
     own. `zero_grad` is `before_forward`, `before_backward` or `after_step`. `gpu` is a card's
     name or size. `precision` is `float32`, or `float16` or `bfloat16` for mixed precision.
@@ -51,6 +52,7 @@ def estimate(
 
     The model, the optimizer and the random state are left as they were. Raises ValueError.
     """
+    example = examples.concrete(example, model)
     request = Request(model, example, target, loss, optimizer, zero_grad, training, precision, step)
     batch = _DEFAULT_BATCH if batch_size is None else batch_size
     card = None if gpu is None else find_card(gpu)

@@ -34,6 +34,34 @@ def arrays(value: Any) -> list[Any]:
     return found
 
 
+def concrete(example: Any, model: Any) -> Any:
+    """Zeros in place of Keras's symbolic inputs; with no example, in place of the model's own."""
+    if example is None:
+        inputs = getattr(model, "inputs", None) if hasattr(model, "compile_from_config") else None
+        if not inputs:
+            raise EstimateError(
+                "This model does not say what input it takes. Pass an example after it, such as "
+                "`torch.zeros(1, 3, 224, 224)`."
+            )
+        example = inputs[0] if len(inputs) == 1 else model.input
+    if not any(type(array).__name__ == "KerasTensor" for array in arrays(example)):
+        return example
+    return map_arrays(_zeros_if_symbolic, example)
+
+
+def _zeros_if_symbolic(array: Any) -> Any:
+    if type(array).__name__ != "KerasTensor":
+        return array
+    if None in array.shape[1:]:
+        raise EstimateError(
+            f"An input of shape {tuple(array.shape)} leaves a size open. Pass an array of the size "
+            'that you will use, such as `np.zeros((1, 256, 256, 3), "float32")`.'
+        )
+    import numpy
+
+    return numpy.zeros((1, *array.shape[1:]), dtype_name(array))
+
+
 def check(value: Any, role: str) -> None:
     found = arrays(value)
     if not any(len(array.shape) for array in found):

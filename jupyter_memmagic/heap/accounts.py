@@ -42,7 +42,8 @@ def take_accounts(inventory: Inventory, resident: int | None, libraries: int) ->
         notes.append(f"{format_size(absent)} of the arrays is not in RAM: unwritten, or in swap.")
     if parts["unexplained"] >= max(100 * MIB, resident / 10) and imported("tensorflow"):
         notes.append(
-            "TensorFlow's graphs are unexplained, as is the RAM that it may keep from freed "
-            "tensors. A restart returns both."
+            "TensorFlow's graphs are unexplained, as is RAM that it keeps from freed tensors, such "
+            "as the copies that `fit` makes of whole arrays. Feeding it batches from a "
+            "`keras.utils.PyDataset` avoids those copies, and a restart returns it all."
         )
     return Accounts(resident, parts, holders, notes)

@@ -19,6 +19,7 @@ _HALVED = {
     ),
     **dict.fromkeys(("l", "q", "int64", "torch.int64"), "int64 as int32, if the values fit"),
 }
+_WITHOUT_GRAPH = "keep values without their autograd graph, with `.item()` or `.detach()`"
 
 
 class NoSuchHolder(LookupError):
@@ -35,6 +36,8 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     for claim in walk.buffers:
         if _is_within(claim.part.name, name) and claim.buffer.dtype in _HALVED:
             savings[_HALVED[claim.buffer.dtype]] += int(claim.counted * claim.weight / 2)
+    if part.graph_bytes > part.bytes / 2:
+        savings = Counter({_WITHOUT_GRAPH: int(part.graph_bytes)})
     cell = inventory.cells.get(name)
     whole = holders_of(part, cell) or [Holder(name, part.type, HOST, part.bytes, cell=cell)]
     parts = [holder for inner in part.parts for holder in holders_of(inner, None)]

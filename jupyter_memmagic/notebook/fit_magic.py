@@ -37,10 +37,11 @@ class FitMagics(Magics):
 
         Usage::
 
-            %memfit MODEL X [Y] [options]
+            %memfit MODEL [X] [Y] [options]
 
         X and Y are one batch or the whole data set. They and the values of --batch, --loss,
-        --optimizer and --step are Python expressions.
+        --optimizer and --step are Python expressions. A Keras model that knows its input
+        needs no X.
 
         Options:
 
@@ -111,8 +112,7 @@ def _arguments(words: list[str], names: dict[str, Any]) -> dict[str, Any]:
             if not words or words[0].startswith("--"):
                 raise UsageError(f"{word} needs a value. {_USAGE}")
             value = words.pop(0)
-            # A card's name may come without quotes once the model and the example are given.
-            while word == "--gpu" and len(places) < 2 and words and not words[0].startswith("-"):
+            while word == "--gpu" and words and _continues_a_card(words[0], len(places), names):
                 value += " " + words.pop(0)
             if word in _LITERAL:
                 arguments[_LITERAL[word]] = value.strip("\"'")
@@ -126,9 +126,15 @@ def _arguments(words: list[str], names: dict[str, Any]) -> dict[str, Any]:
             arguments[places.pop(0)] = _evaluate(word, names)
         else:
             raise UsageError(f"%memfit did not expect {word[:40]!r}. {_USAGE}")
-    if len(places) > 1:
+    if len(places) > 2:
         raise UsageError(f"%memfit needs a model and an example of its input. {_USAGE}")
     return arguments
+
+
+def _continues_a_card(word: str, places_left: int, names: dict[str, Any]) -> bool:
+    """A card's name may come without quotes, where the word cannot be the model or its example."""
+    is_code = places_left == 3 or (places_left == 2 and re.split(r"\W", word)[0] in {*names, ""})
+    return not is_code and not word.startswith("-")
 
 
 def _evaluate(expression: str, names: dict[str, Any]) -> Any:

@@ -96,8 +96,8 @@ class Guard:
             "memguard",
             f"%memguard stopped this cell: memory in use reached {format_size(level.counted)}, "
             f"and the guard is set at {format_size(level.threshold)}. Your variables are intact.",
-            "`%memfree` releases what the stopped cell was holding, and `%memwho` shows what else "
-            "to delete. `%memguard off` lets a cell run on.",
+            "`%memwho` shows which variables to `del`, and `%memfree` releases what the "
+            "stopped functions were holding. `%memguard off` lets a cell run on.",
             level.counted,
         )
 

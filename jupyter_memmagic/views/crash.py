@@ -43,6 +43,8 @@ def crash_page(crash: Crash) -> list[Block]:
         )
         if usage and usage.peak_bytes
     ]
+    if crash.swap.peak_bytes == 0:
+        levels.append([Text("Swap", "strong"), Text(""), Text("the kernel used none", "faint")])
     levels += [
         [Text(name, "strong"), Text(""), Text(f"{state} at the end (whole machine)", "faint")]
         for name, state in wording.machine_state(crash.limit)

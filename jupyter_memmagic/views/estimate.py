@@ -11,7 +11,7 @@ from jupyter_memmagic.views.page import Block, Prose, Row, Table, Text, shorten
 # What benchmarks/estimates.py and benchmarks/estimates_cpu.py measure.
 _ACCURACY = {
     "pytorch": "On 37 real float32 PyTorch training runs, the best guess was 1% off at the "
-    "median and 17% at worst, and none passed the safe figure.",
+    "median and 17% at worst, and none exceeded the safe figure.",
     "tensorflow": "Keras estimates have been checked against TensorFlow's CPU allocator only, "
     "not yet on a GPU: the tensors of five kinds of model were within 7% of real steps run in a "
     "GPU's order. A model that is mostly weights can take more, which the safe figure allows for.",
@@ -88,7 +88,7 @@ def _card_name(fit: Fit) -> str:
 def _parts(estimate: Estimate) -> list[Row]:
     overlap = estimate.overlap_bytes if estimate.overlap_bytes >= MIB else 0
     sample, fixed = format_size(estimate.sample_bytes), format_size(estimate.fixed_bytes)
-    growth = f"{sample} a sample, on top of a fixed {fixed}"
+    growth = f"{sample} a sample; {fixed} of the total is fixed"
     parts = [
         ("weights", estimate.weights_bytes, ""),
         ("gradients", estimate.gradients_bytes, ""),
@@ -107,12 +107,18 @@ def _parts(estimate: Estimate) -> list[Row]:
 
 def _data(estimate: Estimate) -> str:
     data, both = estimate.dataset_bytes, estimate.total_bytes + estimate.dataset_bytes
+    if data < (1 - _WORTH_DOING) * estimate.total_bytes:
+        return (
+            "The data and the libraries stay in host RAM if fed batch by batch. What you passed "
+            f"is {format_size(data)}; pass all of the data for the total with it on the GPU."
+        )
     how = "fed batch by batch"
     if estimate.framework == "tensorflow":
         how += " (`fit` may copy whole arrays over; a `tf.data.Dataset` avoids that)"
     return (
         f"The data ({format_size(data)}) and the libraries stay in host RAM if {how}. With all "
-        f"of the data on the GPU, the total is {format_size(both)}."
+        f"of the data on the GPU, the total is {format_size(both)}, and "
+        f"{format_size(estimate.safe_bytes + data)} is safe."
     )
 
 
@@ -138,7 +144,7 @@ def _remedies(estimate: Estimate) -> Iterator[Block]:
 
 
 def _alternative_table(alternatives: list[Alternative], now: Estimate | None = None) -> Table:
-    rows = [_heading("with", "best guess", "safe")]
+    rows = [_heading("what would help", "best guess", "safe")]
     for option in alternatives:
         sizes = map(format_size, (option.total_bytes, option.safe_bytes))
         rescues = now and now.gpu and option.safe_bytes <= now.gpu.total_bytes < now.safe_bytes

@@ -44,6 +44,17 @@ def test_the_answer_and_that_the_model_is_left_as_it_was(kernel):
     assert kernel.get("before != state()")
 
 
+def test_a_model_that_knows_its_input_needs_no_example(kernel):
+    kernel.do(
+        "%memfit model x.astype('float32') --gpu GTX 1080 Ti -o given\n"
+        "%memfit model --gpu GTX 1080 Ti -o omitted\n"
+        "%memfit model --gpu GTX 1080 Ti keras.Input((32, 32, 3)) -o symbolic"
+    )
+    assert len(set(kernel.get("[e.activations_bytes for e in (given, omitted, symbolic)]"))) == 1
+    refused = kernel.run("%memfit model keras.Input((None, None, 3))")
+    assert "leaves a size open" in refused.stream("stderr")
+
+
 def test_frozen_layers_mixed_precision_and_inference(kernel):
     kernel.do(
         "deep = network(*[layers.Conv2D(16, 1, activation='relu') for _ in range(8)])\n"

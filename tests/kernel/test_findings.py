@@ -207,3 +207,29 @@ def test_transient_peak():
         found = findings(kernel, "y = 1\nx = x - 1")["transient-peak"]
         assert (found["line"], found["bytes"]) == (3, about(300))
         assert findings(kernel, "x -= 1") == {}
+
+
+def test_what_is_known_of_a_graph_outlasts_a_hurried_count_but_not_its_variable(kernel):
+    def latest(kind):
+        kernel.trace("pass")
+        return [row for row in kernel.journal() if row["type"] == kind][-1]["items"]
+
+    def listed():
+        return [holder["bytes"] for holder in latest("variables") if holder["name"] == "kept"]
+
+    kernel.trace("kept = []\nfor step in range(12):\n    kept.append(net(batch).sum())")
+    (size,) = listed()
+    assert size == about(48, within=3)
+    assert ".item()" in kernel.do("%memwho kept").report
+    kernel.do(
+        "import jupyter_memmagic.heap.walk as walk\nshare, walk._share = walk._share, lambda *_: 0"
+    )
+    try:
+        kernel.do("ballast = b'x' * 50 * MIB")
+        assert listed() == [size]
+    finally:
+        kernel.do("walk._share = share")
+    assert "kept" in [finding["holder"] for finding in latest("findings")]
+    kernel.do("alias = [kept]\ndel kept")
+    assert listed() == []
+    assert "kept" not in [finding["holder"] for finding in latest("findings")]

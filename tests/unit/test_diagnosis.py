@@ -7,6 +7,7 @@ import pytest
 from jupyter_memmagic.diagnosis.findings import diagnose
 from jupyter_memmagic.diagnosis.trend import steady_rise
 from jupyter_memmagic.records.case import Case, Loop, LoopSample
+from jupyter_memmagic.records.census import Census, Part
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.trace import Allocator, Gpu, Trace
 from jupyter_memmagic.records.usage import Usage
@@ -32,6 +33,28 @@ SHAPES = {
 def test_shapes(shape, leaks):
     trend = steady_rise([(i, int(shape(i) * MIB)) for i in range(41)], 4 * MIB)
     assert (trend and round(trend.slope / MIB)) == (3 if leaks else None)
+
+
+def losses(length, graph_mebibytes, partial):
+    sizes = {"cpu": graph_mebibytes * MIB}
+    inner = Part("log.losses", "list", sizes=sizes, length=length, partial=partial)
+    root = Part("log", "Log", "variable", sizes, [inner] * (length is not None), partial=partial)
+    root.graph_bytes = inner.graph_bytes = graph_mebibytes * MIB
+    return Census({"log": root})
+
+
+@pytest.mark.parametrize(
+    ("before", "blamed"),
+    [
+        (losses(15, 20, partial=True), False),
+        (losses(None, 0, partial=True), False),
+        (losses(5, 20, partial=True), True),
+        (losses(15, 20, partial=False), True),
+    ],
+)
+def test_an_old_graph_that_was_counted_in_part_is_not_the_new_cells(before, blamed):
+    case = Case(Trace(), before=before, after=losses(15, 180, partial=False))
+    assert [finding.code for finding in diagnose(case)] == ["autograd-graph"] * blamed
 
 
 def level(gibibytes):

@@ -39,4 +39,5 @@ def naming(step: Step, line: int | None = None) -> str:
         code = f"line {line}: {shorten(lines[line - 1].strip(), 60)}"
     else:
         code = f"starting with: {shorten(title(step), 60)}"
-    return f"cell {step.execution_count} (number {step.position} from the top, {code})"
+    place = f"number {step.position} from the top, " * (step.position != step.execution_count)
+    return f"cell {step.execution_count} ({place}{code})"

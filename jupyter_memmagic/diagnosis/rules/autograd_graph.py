@@ -17,13 +17,23 @@ def find(case: Case) -> Iterator[Finding]:
     variables = [root for root in case.after.roots.values() if root.role == "variable"]
     for root in sorted(variables, key=lambda root: -root.graph_bytes)[:3]:
         was = None if root.name in case.rebound else case.before.roots.get(root.name)
-        if was and was.partial and was.length == root.length and not root.parts:
+        holder = narrow(root, lambda part: part.graph_bytes)
+        if was and _may_have_been_there(holder, was):
             continue
         grown = root.graph_bytes - (was.graph_bytes if was else 0)
         nodes = root.graph_nodes - (was.graph_nodes if was else 0)
         if grown >= _GRAPH_BYTES or nodes >= _GRAPH_NODES:
-            yield _describe(narrow(root, lambda part: part.graph_bytes))
+            yield _describe(holder)
             return
+
+
+def _may_have_been_there(holder: Part, earlier_root: Part) -> bool:
+    """A count that ran out of time is too low, so a higher one now does not show growth."""
+    for was in earlier_root.descendants():
+        if was.name == holder.name:
+            return was.partial and was.length in (None, holder.length)
+    around = (p for p in earlier_root.descendants() if holder.name.startswith(p.name))
+    return any(part.partial and not part.parts for part in around)
 
 
 def _describe(part: Part) -> Finding:

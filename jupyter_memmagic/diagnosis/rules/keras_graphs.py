@@ -70,7 +70,8 @@ def _large_graph(case: Case, name: str, nodes: int, added: int) -> Iterator[Find
         summary += f", since `{layer}` is applied {times} times and each use is a copy"
         advice = (
             f"Fold the slices into the batch axis and apply `{layer}` once: "
-            "`keras.ops.reshape(x, (-1, *slice_shape))`, then reshape its result back."
+            "`keras.ops.reshape(INPUT, (-1, *SHAPE))`, where INPUT is the tensor that you slice "
+            "and SHAPE is the shape of one slice. Then reshape its result back."
         )
     yield Finding(
         "large-graph", summary + ". It is built once, on the first call.", advice, added, name

@@ -89,8 +89,9 @@ def title(step: Step) -> str:
     if step.kind != "cell":
         return f"{step.kind} {step.name or ''}".strip()
     lines = [line.strip() for line in step.source.splitlines() if line.strip()]
-    telling = (line for line in lines if not line.startswith("%%") and line.strip("#%-= "))
-    return next(telling, lines[0] if lines else "")
+    telling = [line for line in lines if not line.startswith("%%") and line.strip("#%-= ")]
+    working = [line for line in telling if not line.startswith(("import ", "from "))]
+    return (working or telling or lines or [""])[0]
 
 
 def used_columns(report: Report) -> list[Column]:

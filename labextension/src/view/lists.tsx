@@ -5,6 +5,7 @@ import { formatChange, formatPeak, formatSize } from "./format";
 import type { Answer, Cell, Finding, Holder, Usage } from "./protocol";
 
 const CELLS_SHOWN = 8;
+const ROUGH: Record<string, string> = { sampled: "~", partial: "≥" };
 
 interface RowProps {
   name: ComponentChildren;
@@ -100,7 +101,7 @@ export function Cells({ cells, reveal }: { cells: Cell[]; reveal?: (cell: Cell) 
 export function Variables({ variables }: { variables: Holder[] }) {
   return (
     <List title="Largest variables">
-      {variables.map(({ name, type, device, bytes }) => (
+      {variables.map(({ name, type, device, bytes, accuracy }) => (
         <Row
           key={name + device}
           name={
@@ -109,7 +110,11 @@ export function Variables({ variables }: { variables: Holder[] }) {
             </>
           }
           hint={`${name}: ${type}`}
-          figure={formatSize(bytes) + (device === "cpu" ? "" : ` on ${device}`)}
+          figure={
+            (ROUGH[accuracy ?? ""] ?? "") +
+            formatSize(bytes) +
+            (device === "cpu" ? "" : ` on ${device}`)
+          }
         />
       ))}
     </List>

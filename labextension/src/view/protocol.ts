@@ -63,6 +63,7 @@ export interface Holder {
   type: string;
   device: string;
   bytes: number;
+  accuracy?: string;
 }
 
 export interface Finding {
