@@ -32,6 +32,21 @@ codes = layers.Concatenate()([reader(steps[:, k]) for k in range(30)])
 sliced = keras.Model(steps, layers.Dense(1)(codes))
 sliced.compile("adam", "mse")
 """
+IN_BOTH_KERASES = """
+import keras as keras_3
+def estimates(keras):
+    layers, answers = keras.layers, []
+    for optimizer, *body in (
+        ("adam", keras.Input((64, 64, 3)), layers.Conv2D(32, 3, activation="relu"), layers.MaxPool2D(),
+         layers.Conv2D(64, 3, activation="relu"), layers.GlobalAveragePooling2D()),
+        ("rmsprop", keras.Input((512,)), layers.Dense(1024, activation="tanh"), layers.Dropout(0.1)),
+    ):
+        model = keras.Sequential([*body, layers.Dense(10, activation="softmax")])
+        model.compile(optimizer, "sparse_categorical_crossentropy")
+        answers.append(mm.estimate(model, batch_size=256, gpu="T4").to_dict())
+    return answers
+answers = list(zip(estimates(keras), estimates(keras_3)))
+"""
 
 
 def run(*command, **options):
@@ -133,9 +148,15 @@ def test_keras_2(tmp_path):
             True,
         )
         assert kernel.trace(fit)["findings"] == []
-        assert (
-            "needs Keras 3" in kernel.run("mm.estimate(wide, np.ones((8, 2048)))").reply["evalue"]
-        )
+        kernel.do(IN_BOTH_KERASES)
+        for old, new in kernel.get("answers"):
+            for part in ("weights", "gradients", "optimizer", "activations"):
+                assert old[f"{part}_bytes"] == pytest.approx(new[f"{part}_bytes"], rel=0.1)
+        assert kernel.get("wide.optimizer.variables()[0].numpy().item()") == 0
+        assert "smaller-input" in str(kernel.get("answers[0][0]['alternatives']"))
+        wrong = kernel.run("%memfit wide np.ones((8,7))").stream("stderr")
+        assert "cannot take a batch of shape (32, 7)" in wrong and "2048" in wrong
+        kernel.do("%memfit wide --inference\nwide.fit(np.ones((8, 2048)), np.ones((8, 2048)));")
 
 
 def test_the_quickstart(fresh_kernel):

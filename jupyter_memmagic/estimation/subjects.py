@@ -68,10 +68,9 @@ def subject_of(request: Request) -> Subject:
     """A model's framework is already imported, so no other needs to be."""
     model, keras, torch = request.model, sys.modules.get("keras"), sys.modules.get("torch")
     if any(_is_keras_2(kind) for kind in type(model).__mro__):
-        raise EstimateError(
-            "This is a Keras 2 model, and an estimate needs Keras 3. Build the model after "
-            "`pip install -U keras tensorflow`, without tf_keras or TF_USE_LEGACY_KERAS."
-        )
+        from jupyter_memmagic.estimation.keras_models import on_keras_2
+
+        return Subject("tensorflow", on_keras_2.prepare(_with_data(request)), on_keras_2.trace)
     if keras and isinstance(model, keras.Model):
         _require(keras, "Keras", _OLDEST_KERAS)
         if keras.backend.backend() == "torch":

@@ -254,13 +254,10 @@ def test_a_model_whose_train_method_refuses_tensors_without_data():
     assert sizes[0] == sizes[1]
 
 
-def test_an_old_pytorch_or_keras_is_named(monkeypatch):
+def test_an_old_pytorch_is_named(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.4.1+cu121")
     with pytest.raises(ValueError, match=r"PyTorch 2\.5 or later, and this is 2\.4\.1"):
         estimate(stack(1))
-    keras_2 = type("Model", (), {"__module__": "tf_keras.src.engine.training"})
-    with pytest.raises(ValueError, match="Keras 2 model"):
-        estimate(type("Mine", (keras_2,), {})())
 
 
 def test_too_large_for_one_sample():

@@ -9,7 +9,7 @@ import keras
 import torch
 
 from jupyter_memmagic.estimation.borrowing import replaced
-from jupyter_memmagic.estimation.keras_models import preparation
+from jupyter_memmagic.estimation.keras_models import common, preparation
 from jupyter_memmagic.estimation.pytorch.stage import Stage
 from jupyter_memmagic.estimation.request import Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
@@ -35,9 +35,7 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
                 stage.recorder.values.learn(twin, original)
         for layer in reversed(layers):
             own = (*layer._trainable_variables, *layer._non_trainable_variables)
-            stage.recorder.adopt(
-                [v._value for v in own], Kind.WEIGHT, preparation.layer_name(layer)
-            )
+            stage.recorder.adopt([v._value for v in own], Kind.WEIGHT, common.layer_name(layer))
         stage.timeline.note("Keras's steps have not been checked on a GPU.")
         # Told of the meta device, Keras would take short cuts that keep no gradients.
         stack.enter_context(keras.device("cpu"))
@@ -59,7 +57,7 @@ def _run(request: Request, batch: int, stage: Stage) -> None:
         if request.target is None and request.loss is not None:
             with torch.no_grad():
                 output = preparation.forward(model, upload(request.example), training=False)
-            made_up = preparation.made_up_target(request, output, stage.timeline)
+            made_up = common.made_up_target(request, output, stage.timeline, keras.ops.zeros)
             del output
         for _ in stage.steps():
             example = target = None

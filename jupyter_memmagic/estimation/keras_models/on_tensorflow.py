@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
-from jupyter_memmagic.estimation.keras_models import preparation
+from jupyter_memmagic.estimation.keras_models import common, preparation
 from jupyter_memmagic.estimation.keras_models.eager_watch import EagerWatch
 from jupyter_memmagic.estimation.keras_models.graph_walk import SCOPE, GraphWalk, bytes_of
 from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request, gist
@@ -52,9 +52,7 @@ class _Step:
             layers = stack.enter_context(
                 preparation.lent(self._request, self.timeline, self._scope)
             )
-            owners = {
-                id(v): preparation.layer_name(layer) for layer in layers for v in layer.weights
-            }
+            owners = {id(v): common.layer_name(layer) for layer in layers for v in layer.weights}
             for weight in model.weights:
                 self.timeline.allocate(bytes_of(weight), Kind.WEIGHT, owners[id(weight)])
             if self._request.training:
@@ -107,7 +105,7 @@ class _Step:
         if target is None and request.loss is not None:
             # Nothing needs this output's values, so the walk leaves these operations out.
             output = preparation.forward(model, example, training=False)
-            target = preparation.made_up_target(request, output, self.timeline)
+            target = common.made_up_target(request, output, self.timeline, keras.ops.zeros)
             del output
         model.train_step(example if target is None else (example, target))
         return self._gradients

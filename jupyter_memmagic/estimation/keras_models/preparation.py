@@ -10,6 +10,7 @@ from keras.src.trainers.compile_utils import CompileLoss
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.keras_models import common
 from jupyter_memmagic.estimation.keras_models.unbuilt import built_copy
 from jupyter_memmagic.estimation.request import EstimateError, Request, gist
 from jupyter_memmagic.estimation.timeline import Timeline
@@ -28,29 +29,11 @@ def backend() -> str:
 def prepare(request: Request) -> Request:
     """The request with the model's own loss and optimizer filled in, and the model built."""
     model = request.model
-    if request.step is not None:
-        raise EstimateError(
-            "A step function is for PyTorch modules. In Keras, override train_step."
-        )
-    if request.training:
-        if not model.compiled and (request.loss is None or request.optimizer is None):
-            raise EstimateError(
-                'The Keras model is not compiled. Call `model.compile("adam", loss)` first, or '
-                "estimate inference (`--inference`, `training=False`)."
-            )
-        request = replace(
-            request,
-            loss=getattr(model, "loss", None) if request.loss is None else request.loss,
-            optimizer=request.optimizer or model.optimizer,
-        )
-    # A batch from a data set is a pair, and Keras would quietly drop its second half.
-    if model.built and len(getattr(model, "inputs", None) or ()) == 1:
-        request = examples.split_pair(request) or request
+    request = common.with_own_training(request, model.compiled)
     # A model that only has a train_step, as a GAN does, is never built, though its parts are.
     if not model.built and not (model.weights and all(layer.built for layer in model.layers)):
         request = replace(request, model=_built_copy(request))
-    if request.training and not request.model.trainable_weights:
-        raise EstimateError("The model has no trainable weights. Unfreeze some of its layers.")
+    common.require_trainable(request)
     return request
 
 
@@ -69,10 +52,7 @@ def _built_copy(request: Request) -> Any:
 
 
 def dtype_of(array: Any) -> str:
-    name = examples.dtype_name(array)
-    if name.startswith(("str", "bytes", "object")):
-        return "string"
-    return str(keras.config.floatx()) if name.startswith("float") else name
+    return common.dtype_of(array, str(keras.config.floatx()))
 
 
 def real_batch(value: Any, batch: int) -> Any:
@@ -112,7 +92,7 @@ def lent(
 
         swap(model, "built", True)
         for layer in layers:
-            swap(layer, "call", _announcing(layer, enter_layer))
+            swap(layer, "call", common.announcing(layer, enter_layer))
             swap(layer, "_losses", [])
             swap(layer, "_loss_ids", set())
             if request.precision and layer.variable_dtype == "float32":
@@ -151,41 +131,5 @@ class _IdleMetric:
         pass
 
 
-def layer_name(layer: Any) -> str:
-    return f"{layer.name} ({type(layer).__name__})"
-
-
-def _announcing(layer: Any, enter_layer: Callable[[str], Any]) -> Callable[..., Any]:
-    original = layer.call
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        with enter_layer(layer_name(layer)):
-            return original(*args, **kwargs)
-
-    return call
-
-
 def forward(model: Any, example: Any, training: bool) -> Any:
     return model(example, training=training) if model._call_has_training_arg else model(example)
-
-
-def made_up_target(request: Request, output: Any, timeline: Timeline) -> Any:
-    if request.loss is None:
-        return None
-    timeline.note("No target was given, so one was made up to match the output.")
-
-    def like(tensor: Any, loss: Any) -> Any:
-        name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
-        shape = tuple(tensor.shape)
-        return keras.ops.zeros(shape[:-1] if "sparse" in name.lower() else shape)
-
-    losses = request.loss
-    if isinstance(output, dict):
-        each = losses if isinstance(losses, dict) else dict.fromkeys(output, losses)
-        return {key: like(tensor, each.get(key)) for key, tensor in output.items()}
-    if not isinstance(output, list | tuple):
-        return like(output, keras.tree.flatten(losses)[0])
-    if isinstance(losses, dict):
-        losses = [losses.get(name) for name in request.model.output_names]
-    in_order = losses if isinstance(losses, list | tuple) else [losses] * len(output)
-    return type(output)(map(like, output, in_order))
