@@ -40,6 +40,17 @@ def open_process(pid: int) -> ProcessProbe:
     return ProcStatus(f"/proc/{pid}") if sys.platform == "linux" else PsutilProcess(pid)
 
 
+def has_children() -> bool | None:
+    """Of this process; None where unknown. It neither waits for a child nor collects one."""
+    if sys.platform != "linux":
+        return None
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError as error:
+        return False if isinstance(error, ChildProcessError) else None
+    return True
+
+
 class ProcStatus:
     """Reads `status` through a descriptor that stays open, and so survives pid reuse."""
 

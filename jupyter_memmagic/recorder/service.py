@@ -19,7 +19,7 @@ from jupyter_memmagic.records.usage import Usage
 
 _BUSY_INTERVAL_S = 0.05
 _IDLE_INTERVAL_S = 1.0
-# Waking us costs the kernel 0.2 ms, so the rest of a quick, quiet cell is picked up in one go.
+# Waking us costs the kernel 0.2 ms, so the rest of a quick cell is picked up in one go.
 _NAP_S = 0.002
 _FIRST_READING_PATIENCE_S = 6.0
 # For each slow source: when the kernel waits for the answer, and when it does not.
@@ -65,7 +65,7 @@ class Service:
                 if message["type"] == "exit":
                     return str(message["reason"])
                 self._handle(message)
-            if messages and messages[0].get("quiet"):
+            if messages and messages[0].get("nap"):
                 time.sleep(_NAP_S)
             if time.monotonic() >= due:
                 self._sample()

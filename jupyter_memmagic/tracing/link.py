@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from jupyter_memmagic.probes.death import process_table
+from jupyter_memmagic.probes.process import has_children
 from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
@@ -18,6 +19,7 @@ from jupyter_memmagic.tracing.recording import Recording, Subject, is_line_figur
 _MAX_SOURCE_CHARACTERS = 20_000
 _TEND_INTERVAL_S = 0.2
 _CHILDREN_INTERVAL_S = 0.1
+_TOO_BRIEF_TO_SAMPLE_S = 0.002
 
 
 class RecorderLink:
@@ -39,6 +41,8 @@ class RecorderLink:
         self._journalled: int | None = None
         self._has_gpus = self._alone = False
         self._nothing_on_gpus: dict[str, int] = {}
+        self._known_at_start: tuple[int, dict[str, int]] = (0, {})
+        self._last_summary: Message = {}
         self._pending = 0
         self._told_journal_fault: str | None = None
         self._told_line = (0, 0)
@@ -78,18 +82,17 @@ class RecorderLink:
         # Answers must not pile up while quick cells leave the companion no turn.
         if subject.detailed or number % 16 == 0:
             self._client.tend()
-        if subject.detailed and outermost and self._alone:
+        if subject.detailed and outermost and self._alone and not has_children():
             # With no children and no GPU in use, we know all that the recorder would answer.
-            shm = read_shm()
-            known = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
-            known |= self._nothing_on_gpus
+            known = self._known()
+            self._known_at_start = (number, known)
             self._has_gpus = False
-            self._client.tell(message | {"exact": False, "known": known})
+            self._client.tell(message | {"exact": False, "known": known, "nap": True})
             sizes = {}
         elif subject.detailed:
             sizes = self._gpu_sizes(self._client.ask(message))
         else:
-            self._client.tell(message | {"quiet": True})
+            self._client.tell(message | {"nap": True})
             sizes = {}
         self._client.stand(f"begin {number}", message)
         return sizes
@@ -121,17 +124,22 @@ class RecorderLink:
             message["row"] = _row("end", id=number, status=status, **usages)
             self._journalled = None
             self._client.stand("line", None)
+        self._client.stand(f"begin {number}", None)
+        if summary := self._foresee_summary(recording):
+            self._client.tell(message | {"exact": False})
+            on_summary(summary)
+            return
 
         def receive(summary: Message) -> None:
             self._receive_cards(summary)
             no_children = summary["after"].get(figures.CHILDREN) == 0
             self._alone = no_children and summary["gpus_unused"] and self._pending == number
             self._nothing_on_gpus = {f: 0 for f in summary["after"] if f.endswith(figures.OURS)}
+            self._last_summary = summary
             on_summary(summary)
 
         self._alone, self._pending = False, number
         self._client.tell(message, receive)
-        self._client.stand(f"begin {number}", None)
 
     def new_journal_fault(self, summary: Message) -> list[str]:
         """No figure depends on the journal, so its fault is told once."""
@@ -157,6 +165,10 @@ class RecorderLink:
     def settle(self) -> None:
         self._client.settle()
 
+    def catch_up(self) -> None:
+        """Wait until the recorder has dealt with all that it was told."""
+        self._client.ask({"type": "cards"})
+
     def tend(self) -> None:
         if time.monotonic() - self._tended_at > _TEND_INTERVAL_S:
             self._tended_at = time.monotonic()
@@ -167,6 +179,25 @@ class RecorderLink:
 
     def abandon(self) -> None:
         self._client.abandon()
+
+    def _foresee_summary(self, recording: Recording) -> Message | None:
+        """What the recorder would say of a trace too brief to sample, in a kernel that is alone."""
+        (number, before), last, span = self._known_at_start, self._last_summary, recording.span
+        if number != recording.number or span.ended_at - span.started_at > _TOO_BRIEF_TO_SAMPLE_S:
+            return None
+        if not self._alone or last["gpus"] or self.fault or has_children() is not False:
+            return None
+        after = self._known()
+        curves = {
+            f: [(span.started_at, before.get(f, s)), (span.ended_at, s)] for f, s in after.items()
+        }
+        return last | {"before": before, "after": after, "curves": curves}
+
+    def _known(self) -> dict[str, int]:
+        """The recorder's figures while the kernel has no children and uses no GPU."""
+        shm = read_shm()
+        on_host = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
+        return on_host | self._nothing_on_gpus
 
     def _receive_cards(self, answer: Message) -> None:
         self._cards = answer["gpus"]

@@ -176,7 +176,7 @@ class Tracer:
         self._link.note(kind, **content)
 
     def wait_for_journal(self) -> None:
-        self._link.settle()
+        self._link.catch_up()
 
     def outermost(self) -> Subject | None:
         return next((recording.subject for recording in self._open), None)

@@ -211,8 +211,7 @@ def test_transient_peak():
 
 def test_what_is_known_of_a_graph_outlasts_a_hurried_count_but_not_its_variable(kernel):
     def latest(kind):
-        kernel.trace("pass")
-        return [row for row in kernel.journal() if row["type"] == kind][-1]["items"]
+        return [row for row in kernel.settled_journal() if row["type"] == kind][-1]["items"]
 
     def listed():
         return [holder["bytes"] for holder in latest("variables") if holder["name"] == "kept"]

@@ -158,3 +158,15 @@ def test_an_rlimit_set_later_binds(fresh_kernel):
         "resource.setrlimit(resource.RLIMIT_AS, (size, -1))"
     )["limit"]
     assert (limit["source"], limit["bytes"]) == ("rlimit", fresh_kernel.get("size"))
+
+
+def test_a_brief_cell_sees_a_child_that_was_started_between_cells(fresh_kernel):
+    fresh_kernel.do("import subprocess, sys")
+    for _ in range(3):
+        assert fresh_kernel.trace("pass")["children"]["after_bytes"] == 0
+    hold = "held = b'x' * 50 * 2**20; print(flush=True); input()"
+    start = f"child = subprocess.Popen([sys.executable, '-c', {hold!r}], stdin=-1, stdout=-1)"
+    assert fresh_kernel.run(start + "\nchild.stdout.readline()", silent=True).ok
+    children = fresh_kernel.trace("pass")["children"]
+    fresh_kernel.do("child.communicate(b'\\n');")
+    assert (children["after_bytes"], children["delta_bytes"]) == (about(55, within=8), about(0))

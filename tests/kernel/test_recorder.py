@@ -20,6 +20,7 @@ def rows(kernel, kind):
 
 def test_journal_is_private_and_holds_no_values(fresh_kernel):
     fresh_kernel.run("%%memtrace\nword = 'pass' + 'word'\nprint(word)\nraise KeyError(word)")
+    fresh_kernel.settled_journal()
     (path,) = fresh_kernel.journals.iterdir()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
@@ -76,7 +77,7 @@ def test_a_recorder_killed_in_a_cell_costs_one_notice(fresh_kernel):
     assert "recorder" in notice
     assert notice in result.report
     assert fresh_kernel.trace("x = 1")["notices"] == []
-    assert len(rows(fresh_kernel, "begin")) == 4
+    assert [row["type"] for row in fresh_kernel.settled_journal()].count("begin") == 4
 
 
 def test_a_recorder_killed_while_idle_comes_back(fresh_kernel):

@@ -169,6 +169,10 @@ class Kernel:
         wait_until(lambda: not is_alive(self.pid) and not self.recorders())
         wait_until(lambda: not self.manager.is_alive())
 
+    def settled_journal(self):
+        self.get("__import__('jupyter_memmagic').tracing.current.get().wait_for_journal()")
+        return self.journal()
+
     def journal(self):
         (path,) = self.journals.glob("*.jsonl")
         return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
