@@ -41,9 +41,9 @@ LARGE = {
     "closure": "closure()",
 }
 SMALL_OBJECTS = {
-    "object array": "np.array([f'{n:0100}' for n in range(1_000_000)], dtype=object)",
-    "instances": "[Point(n) for n in range(1_000_000)]",
-    "dict": "{str(n): [n * 1.0] for n in range(1_000_000)}",
+    "object array": "np.array([f'{n:0100}' for n in range(2_500_000)], dtype=object)",
+    "instances": "[Point(n) for n in range(2_500_000)]",
+    "dict": "{str(n): [n * 1.0] for n in range(2_500_000)}",
 }
 
 

@@ -11,6 +11,8 @@ from jupyter_memmagic.heap.contents import Contents, Request, Sizer, nothing, sp
 from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
 
 _GC_HEADER = 16
+# A list's items are a block of their own, so its 56 bytes are rounded up separately.
+_LIST_PADDING = 8
 _MAX_NAMED = 64
 # Since Python 3.11 an instance's values lie outside it, in an array that nothing reports.
 _VALUES_APART = sys.version_info >= (3, 11)
@@ -56,7 +58,7 @@ def _sequence(obj: Any, request: Request) -> Contents:
 
 
 def _container(obj: Any, request: Request, length: int, items: list[Any], taken: int) -> Contents:
-    own = request.base.__sizeof__(obj) + _GC_HEADER
+    own = request.base.__sizeof__(obj) + _GC_HEADER + _LIST_PADDING * (request.base is list)
     state = _subclass_state(obj, request)
     return Contents(own, children=state, items=items, scale=length / (taken or 1), length=length)
 
