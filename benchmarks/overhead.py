@@ -8,7 +8,7 @@ import time
 import psutil
 
 from benchmarks.timing import interleave, run_parts, timed, timing_kernel
-from tests.support.kernel import LOAD, Kernel
+from tests.support.kernel import Kernel
 from tests.support.sizes import MIB
 
 RESTLESS = """%%memtrace
@@ -36,14 +36,7 @@ def large_heaps(rounds):
         print(f"added to a cell beside {count:,} objects: {added * 1000:.1f} ms")
 
 
-def footprint(_rounds):
-    with timing_kernel(load=False) as kernel:
-        process = psutil.Process(kernel.pid)
-        before = process.memory_info().rss
-        print(f"loading: {timed(kernel, LOAD) * 1000:.0f} ms")
-        print(f"kernel memory, loaded: {(process.memory_info().rss - before) / MIB:.1f} MiB")
-        kernel.trace("pass")
-        print(f"after a first report: {(process.memory_info().rss - before) / MIB:.1f} MiB")
+def recorder_cost(_rounds):
     with Kernel() as kernel:
         kernel.trace("import time")
         (recorder,) = kernel.recorders()
@@ -97,4 +90,4 @@ def report_size(_rounds):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, large_heaps, footprint, long_session, report_size)
+    run_parts(__doc__, large_heaps, recorder_cost, long_session, report_size)
