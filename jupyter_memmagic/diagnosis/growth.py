@@ -1,5 +1,6 @@
 """Finds what rose steadily, and the holder that grew."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -130,7 +131,10 @@ def _judge(
     in_use = trend(HEAP, _IN_USE_BYTES)
     blocks = [count for _, count in series.get(BLOCKS, [])]
     # Objects that pile up, however unevenly, may be cycles that await collection.
-    objects_grew = bool(blocks) and (len(blocks) < 2 or max(blocks) - blocks[0] > _MANY_OBJECTS)
+    # The count may start with an earlier cell's garbage, and stops when it gets too slow.
+    piled = (n - low for n, low in zip(blocks, itertools.accumulate(blocks, min), strict=True))
+    cut_short = len(blocks) < len(series.get(figures.HOST, []))
+    objects_grew = bool(blocks) and (cut_short or max(piled) > _MANY_OBJECTS)
     # malloc does not see Python's small objects.
     if (
         resident

@@ -35,6 +35,23 @@ def test_shapes(shape, leaks):
     assert (trend and round(trend.slope / MIB)) == (3 if leaks else None)
 
 
+@pytest.mark.parametrize(
+    ("blocks", "leaks"),
+    [
+        ([10**6] * 10, True),
+        ([2 * 10**6, *range(10**6, 19 * 10**5, 10**5)], False),
+        ([10**6] * 3, False),
+    ],
+    ids=["no new objects", "garbage after a collection", "a count that stopped"],
+)
+def test_a_small_unheld_rise_is_no_leak_if_it_may_be_garbage(blocks, leaks):
+    samples = [LoopSample(i, i, {"host": 8 * i * MIB, "heap": 8 * i * MIB}) for i in range(10)]
+    for sample, count in zip(samples, blocks, strict=False):
+        sample.sizes["blocks"] = count
+    case = Case(Trace(host=level(0.07)), loops=[Loop(2, samples)])
+    assert [finding.code for finding in diagnose(case)] == ["steady-growth"] * leaks
+
+
 def losses(length, graph_mebibytes, partial):
     sizes = {"cpu": graph_mebibytes * MIB}
     inner = Part("log.losses", "list", sizes=sizes, length=length, partial=partial)
