@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from jupyter_memmagic.notebook.widget import MemoryWidget
     from jupyter_memmagic.records.estimate import Estimate
     from jupyter_memmagic.records.failure import Crash, Explanation
-    from jupyter_memmagic.records.holder import Finding, Holder
+    from jupyter_memmagic.records.finding import Finding
+    from jupyter_memmagic.records.holder import Holder
     from jupyter_memmagic.records.report import Report
     from jupyter_memmagic.records.trace import Gpu, Line, Trace
     from jupyter_memmagic.records.usage import Usage
@@ -55,7 +56,7 @@ _HOMES = {
     "Explanation": "records.failure",
     "crashes": "notebook.api",
     "explain": "notebook.api",
-    "Finding": "records.holder",
+    "Finding": "records.finding",
     "Holder": "records.holder",
     "holders": "notebook.api",
     "Gpu": "records.trace",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jupyter_memmagic.diagnosis.pressure import describe_strain
 from jupyter_memmagic.records.failure import Cause, Crash
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import WINDOWS
 from jupyter_memmagic.records.units import format_share, format_size
 

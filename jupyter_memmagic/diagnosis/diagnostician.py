@@ -5,7 +5,7 @@ from dataclasses import replace
 from jupyter_memmagic.diagnosis.findings import STANDING_CODES, diagnose
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.census import Census
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import movement
@@ -36,7 +36,7 @@ class Diagnostician:
         if not case.source:
             return []
         trace = case.trace
-        on_host = sum(v.delta_bytes or 0 for v in trace.variables if v.device == HOST)
+        on_host = sum(v.delta_bytes or 0 for v in trace.variables if v.device == CPU)
         if case.heap_before.malloc_in_use is not None and case.heap_after.malloc_in_use is not None:
             on_host = max(on_host, case.heap_after.malloc_in_use - case.heap_before.malloc_in_use)
         on_gpus = sum(a.in_use.delta_bytes or 0 for gpu in trace.gpus for a in gpu.allocators)

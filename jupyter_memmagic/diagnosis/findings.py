@@ -13,7 +13,7 @@ from jupyter_memmagic.diagnosis.rules import (
     worker_copies,
 )
 from jupyter_memmagic.records.case import Case
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 
 _RULES = (
     steady_growth,

@@ -9,7 +9,7 @@ from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import BLOCKS, HEAP, Case, Loop
 from jupyter_memmagic.records.census import Part
 from jupyter_memmagic.records.curve import Point
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.holdings import growth, narrow
 from jupyter_memmagic.records.units import MIB
 
@@ -61,7 +61,7 @@ def grown_holder(
 ) -> Part | None:
     """With `piling`, what gained items during the cell; else whatever is larger than before."""
     earlier = case.before.by_name()
-    roots = [r for r in case.after.roots.values() if not on_gpu or r.sizes.keys() - {HOST}]
+    roots = [r for r in case.after.roots.values() if not on_gpu or r.sizes.keys() - {CPU}]
     # A list that is filled afresh on each run of the cell ends no larger than it was.
     rebuilt = {name for name in case.rebound if name in earlier and piling}
     earlier = {n: p for n, p in earlier.items() if root_name(n) not in rebuilt}
@@ -146,10 +146,7 @@ def _judge(
         slope = resident.slope if resident else None
         yield Rise(figures.HOST, line, in_use, duration_s, iterations, slope, objects_grew)
     for figure in series:
-        on_gpu = figures.split_gpu_figure(figure)
-        allocator = (
-            on_gpu and on_gpu[1] not in (figures.DEVICE, figures.PROCESS) and "." not in figure
-        )
+        allocator = figures.is_tensors(figure)
         if allocator or figure == figures.CHILDREN:
             found = trend(figure, _IN_USE_BYTES if allocator else 2 * _RESIDENT_BYTES)
             if found:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import WINDOWS, Limit
 from jupyter_memmagic.records.units import MIB, format_duration, format_share, format_size
 
-Samples = Sequence[tuple[float, dict[str, int]]]
+Samples = Sequence[tuple[float, Sizes]]
 
 WINDOW_S = 5.0
 _NEAR = 0.9
@@ -44,7 +45,7 @@ def warnings(samples: Samples, limit: Limit | None, shm_total: int | None) -> It
         )
 
 
-def _ours(sizes: dict[str, int], limit: Limit) -> int:
+def _ours(sizes: Sizes, limit: Limit) -> int:
     """The largest of figures that overlap. A GPU may fill RAM with no sign in the kernel's own."""
     resident = sizes.get(figures.HOST, 0) + sizes.get(figures.CHILDREN, 0)
     promised = sizes.get(figures.COMMITTED, 0) if limit.system == WINDOWS else 0

@@ -1,7 +1,7 @@
 """Workers that died for want of memory."""
 
 from jupyter_memmagic.records.cluster import Worker
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import format_size
 
 # A worker is seen twice a second, so its last known size may be well below the fatal one.

@@ -112,10 +112,10 @@ def _with_data(request: Request) -> Request:
 
 
 def _keras_subject(request: Request) -> Subject:
-    from jupyter_memmagic.estimation.keras_models import preparation
+    from jupyter_memmagic.estimation.keras_models import keras_3
 
-    backend = preparation.backend()
-    request = preparation.prepare(request)
+    backend = keras_3.backend()
+    request = keras_3.prepare(request)
     if backend == "torch":
         from jupyter_memmagic.estimation.keras_models import on_pytorch
 

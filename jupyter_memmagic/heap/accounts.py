@@ -4,7 +4,7 @@ from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.probes import allocators
 from jupyter_memmagic.probes.frameworks.base import imported
-from jupyter_memmagic.records.holder import HOST, Accounts
+from jupyter_memmagic.records.holder import CPU, Accounts
 from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.units import MIB, format_size
 
@@ -17,14 +17,14 @@ def take_accounts(inventory: Inventory, resident: int | None, libraries: int) ->
     holders = list_holders(census, inventory.cells)
     if resident is None:
         return Accounts(None, {}, holders)
-    large = [c for c in walk.buffers if c.buffer.device == HOST and c.counted >= MIB]
+    large = [c for c in walk.buffers if c.buffer.device == CPU and c.counted >= MIB]
     absent = sum(
         (1 - allocators.resident_bytes(c.buffer.address, c.buffer.size) / c.buffer.size)
         * (c.counted * c.weight)
         for c in large
         if c.buffer.address > 0
     )
-    held = sum(root.sizes.get(HOST, 0) for root in census.roots.values()) - absent
+    held = sum(root.sizes.get(CPU, 0) for root in census.roots.values()) - absent
     files = 0 if anonymous is None else max(0, resident - anonymous)
     claims = {
         "variables and IPython's caches": int(held),

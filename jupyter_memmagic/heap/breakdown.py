@@ -8,7 +8,7 @@ from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.contents import Request
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Root, Walk, sizer_of
-from jupyter_memmagic.records.holder import HOST, Breakdown, Holder
+from jupyter_memmagic.records.holder import CPU, Breakdown, Holder
 from jupyter_memmagic.records.holdings import holders_of
 from jupyter_memmagic.records.units import MIB
 
@@ -39,7 +39,7 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     if part.graph_bytes > part.bytes / 2:
         savings = Counter({_WITHOUT_GRAPH: int(part.graph_bytes)})
     cell = inventory.cells.get(name)
-    whole = holders_of(part, cell) or [Holder(name, part.type, HOST, part.bytes, cell=cell)]
+    whole = holders_of(part, cell) or [Holder(name, part.type, CPU, part.bytes, cell=cell)]
     parts = [holder for inner in part.parts for holder in holders_of(inner, None)]
     referrers = [referrer for referrer in walk.referrers if not _is_within(referrer, name)]
     others = [root for root in others if not _is_within(name, root.name)]

@@ -6,6 +6,7 @@ from jupyter_memmagic.heap import roots
 from jupyter_memmagic.heap.variables import Variables
 from jupyter_memmagic.heap.walk import Root, Walk
 from jupyter_memmagic.records.census import Census
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 
 ASKED_BUDGET_S = 2.0
@@ -21,7 +22,7 @@ class Inventory:
         self.identities: dict[str, int] = {}
         self._variables = Variables(namespace, shell)
         self._census: Census | None = None
-        self._taken_at: dict[str, int] = {}
+        self._taken_at: Sizes = {}
         self._rebound = True
 
     def roots(self) -> list[Root]:
@@ -38,11 +39,11 @@ class Inventory:
             }
             self.identities, self._rebound = identities, True
 
-    def moved(self, sizes: dict[str, int]) -> int:
+    def moved(self, sizes: Sizes) -> int:
         """How far any figure is from where it was at the latest census."""
         return max((abs(size - self._taken_at.get(f, 0)) for f, size in sizes.items()), default=0)
 
-    def census(self, sizes: dict[str, int], budget_s: float, afresh: bool = False) -> Census:
+    def census(self, sizes: Sizes, budget_s: float, afresh: bool = False) -> Census:
         """The latest census will do while neither memory nor any name has moved."""
         if self._census is None or afresh or self._rebound or self.moved(sizes) >= _STILL_BYTES:
             self._census = Walk(budget_s).run(self.roots())

@@ -10,7 +10,7 @@ from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.probes import allocators
 from jupyter_memmagic.probes.frameworks import all_frameworks
 from jupyter_memmagic.probes.frameworks.base import imported
-from jupyter_memmagic.records.holder import HOST, MAPPED_FILE, Release
+from jupyter_memmagic.records.holder import CPU, MAPPED_FILE, Release
 
 OUTPUTS, TRACEBACK, CYCLES = "Output cache", "Last traceback", "Unreachable cycles"
 GPU_CACHES, ARROW, MALLOC = "Frameworks' GPU caches", "Arrow's pool", "Free pages of malloc"
@@ -41,8 +41,8 @@ def foresee(inventory: Inventory, resident: int | None) -> Release:
 
     def held(role: str) -> tuple[int, int]:
         sizes = [item for r in census.roots.values() if r.role == role for item in r.sizes.items()]
-        on_gpus = sum(size for device, size in sizes if device not in (HOST, MAPPED_FILE))
-        return int(sum(size for device, size in sizes if device == HOST)), int(on_gpus)
+        on_gpus = sum(size for device, size in sizes if device not in (CPU, MAPPED_FILE))
+        return int(sum(size for device, size in sizes if device == CPU)), int(on_gpus)
 
     in_use, reserved = _gpu_bytes()
     steps: dict[str, tuple[int | None, int | None]] = {

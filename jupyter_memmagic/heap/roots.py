@@ -6,8 +6,7 @@ from typing import Any
 
 from jupyter_memmagic.heap.walk import Root
 from jupyter_memmagic.probes.frameworks.base import imported
-
-FIGURES = "plt.get_fignums()"
+from jupyter_memmagic.records.holder import OPEN_FIGURES
 
 
 def hidden_roots(shell: Any) -> Iterator[Root]:
@@ -22,7 +21,7 @@ def hidden_roots(shell: Any) -> Iterator[Root]:
     if any(error is not None for error in errors):
         yield Root("sys.last_traceback", errors, "traceback")
     if managers := figure_managers():
-        yield Root(FIGURES, managers, "figures")
+        yield Root(OPEN_FIGURES, managers, "figures")
     if modules := imported("torch.nn.modules.module"):
         for name in (
             "_global_forward_hooks",

@@ -13,7 +13,7 @@ from jupyter_memmagic.heap.contents import Contents, Request, Sizer
 from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
 from jupyter_memmagic.records.census import Census, KerasModel, Part, PinnedBuffer, TracedFunction
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import KIB, MIB
 
 _NAMED_DEPTH = 6
@@ -23,6 +23,9 @@ _WORTH_NAMING_BYTES = 32 * KIB
 _PINNED_FROM_BYTES = 32 * MIB
 # The walk's own references to a child while it asks for the count: a list, a name, an argument.
 _OWN_REFERENCES = 3
+_ALIGNMENT = 16
+# The depth of a node in an autograd graph.
+_NODE = -1
 _LEAVES = {id(kind) for kind in (int, float, str, complex)}
 _WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
 
@@ -113,8 +116,8 @@ class Walk:
         except Exception:  # Changed by another thread, freed, or of a release we do not know.
             part.partial = True
             return
-        size = -(-contents.own // 16) * 16 * weight
-        part.sizes[HOST] = part.sizes.get(HOST, 0) + size
+        size = _aligned(contents.own) * weight
+        part.sizes[CPU] = part.sizes.get(CPU, 0) + size
         part.objects += weight
         for buffer in contents.buffers:
             earlier = self.buffers.claim(buffer, part, weight)
@@ -127,7 +130,7 @@ class Walk:
             self._watched.add(id(obj))
         if in_graph:
             part.graph_bytes += size
-            part.graph_nodes += weight if depth == -1 else 0
+            part.graph_nodes += weight if depth == _NODE else 0
         elif depth is not None:
             part.length, part.bounded = contents.length, contents.bounded
             part.transparent = contents.transparent
@@ -136,7 +139,7 @@ class Walk:
         self._follow(contents, visit, work)
 
     def _look(self, visit: _Visit) -> Contents:
-        if visit.depth == -1:
+        if visit.depth == _NODE:
             return graph_node(visit.obj)
         kind = type(visit.obj)
         sizer, base = self._sizers.get(id(kind)) or self._sizers.setdefault(
@@ -164,7 +167,7 @@ class Walk:
         part.sampled |= contents.scale > 1
         for node in contents.graph:
             if self._is_new(node, part):
-                work.nodes.append(_Visit(node, part, weight, -1, in_graph=True))
+                work.nodes.append(_Visit(node, part, weight, _NODE, in_graph=True))
 
     def _enqueue(
         self,
@@ -185,9 +188,7 @@ class Walk:
             if not self._is_new(child, part):
                 continue
             if kind in _LEAVES:
-                part.sizes[HOST] = (
-                    part.sizes.get(HOST, 0) + -(-child.__sizeof__() // 16) * 16 * share
-                )
+                part.sizes[CPU] = part.sizes.get(CPU, 0) + _aligned(child.__sizeof__()) * share
                 part.objects += share
             else:
                 queue.append(_Visit(child, part, share, None, in_graph))
@@ -224,6 +225,10 @@ def sizer_of(kind: type) -> tuple[Sizer, type]:
         if sizer := SIZERS.get(f"{package}.{inspection.type_name(base)}"):
             return sizer, base
     return SIZERS["builtins.object"], object
+
+
+def _aligned(size: int) -> int:
+    return size + -size % _ALIGNMENT
 
 
 def _share(deadline: float, ways: float) -> float:

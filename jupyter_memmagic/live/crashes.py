@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jupyter_memmagic.live.crash_report import crash_of
 from jupyter_memmagic.probes.death import process_table
-from jupyter_memmagic.recorder.digest import Row, encode
+from jupyter_memmagic.recorder.digest import Row, encode, new_row
 from jupyter_memmagic.recorder.reader import JournalError, read_digest, read_header, read_last_row
 from jupyter_memmagic.recorder.store import journal_directory, list_journals
 from jupyter_memmagic.records.failure import Crash
@@ -46,7 +46,7 @@ def take_unannounced(wanted: Wanted) -> Crash | None:
             ):
                 crashes += filter(None, [crash_of(read_digest(path))])
                 with path.open("ab") as journal:  # The last line may be torn.
-                    journal.write(b"\n" + encode({"type": "announced", "t": round(time.time(), 3)}))
+                    journal.write(b"\n" + encode(new_row("announced")))
     return max(crashes, key=lambda crash: crash.died_at, default=None)
 
 

@@ -8,6 +8,7 @@ from jupyter_memmagic.recorder.digest import Digest, Row
 from jupyter_memmagic.recorder.reader import Position, read_rows
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Point, thin
+from jupyter_memmagic.records.titles import cell_title
 
 Update = dict[str, Any]
 
@@ -103,15 +104,10 @@ def _cell(row: Row) -> Update:
     """The part of a cell that one row tells. The view merges parts by `id`."""
     if row["type"] == "begin":
         part = {key: row.get(key) for key in ("execution_count", "cell_id")}
-        part |= {"began": row["t"], "title": row.get("label") or _title(row["source"])}
+        title = row.get("label") or cell_title(row["source"])[:_TITLE_WIDTH]
+        part |= {"began": row["t"], "title": title}
     elif row["type"] == "line":
         part = {"line": row["line"], "line_source": row.get("source")}
     else:
         part = {key: row.get(key) for key in ("status", "host", "gpu")} | {"ended": row["t"]}
     return {"id": row["id"], **part}
-
-
-def _title(source: str) -> str:
-    lines = [line.strip() for line in source.split("\n", 40)[:40] if line.strip()]
-    telling = (line for line in lines if not line.startswith(("%%", "#", "import ", "from ")))
-    return next(telling, lines[-1] if lines else "")[:_TITLE_WIDTH]

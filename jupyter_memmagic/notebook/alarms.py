@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_memmagic.notebook import output
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.tracing.guard import Guard
 from jupyter_memmagic.tracing.tracer import Tracer

@@ -37,7 +37,7 @@ def report(path: str | os.PathLike[str] | None = None) -> "Report":
 
     A file that cannot be read as one raises ValueError.
     """
-    from jupyter_memmagic.notebook.reporting import current_report
+    from jupyter_memmagic.notebook.memreport import current_report
     from jupyter_memmagic.records.report_json import read_report
 
     return current_report() if path is None else read_report(path)

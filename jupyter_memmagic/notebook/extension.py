@@ -11,8 +11,8 @@ from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.failure_magics import FailureMagics
 from jupyter_memmagic.notebook.fit_magic import FitMagics
 from jupyter_memmagic.notebook.heap_magics import HeapMagics
-from jupyter_memmagic.notebook.magics import MemMagic
 from jupyter_memmagic.notebook.report_magic import ReportMagics
+from jupyter_memmagic.notebook.trace_magics import MemMagic
 from jupyter_memmagic.tracing import current
 
 _MAGICS = (MemMagic, HeapMagics, FailureMagics, FitMagics, ReportMagics)

@@ -1,12 +1,13 @@
 """`%memfit`."""
 
 import ast
-import keyword
 import re
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+
+from jupyter_memmagic.notebook.options import NEEDS_VARIABLE, is_variable_name
 
 _USAGE = 'Use it as in `%memfit model x [y] --batch 64 --gpu "RTX 3090"`; `%memfit?` has the rest.'
 _PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -75,8 +76,8 @@ class FitMagics(Magics):
         shell: Any = self.shell
         arguments = _arguments(_words(line), {**shell.user_ns, **(local_ns or {})})
         name = arguments.pop("output", None)
-        if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
-            raise UsageError("-o needs a variable name, as in `-o result`.")
+        if name is not None and not is_variable_name(name):
+            raise UsageError(NEEDS_VARIABLE)
         try:
             answer = estimate(**arguments)
         except EstimateError as error:

@@ -9,24 +9,23 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from jupyter_memmagic.heap.inventory import Inventory
-from jupyter_memmagic.notebook import output
+from jupyter_memmagic.notebook import frames, output
+from jupyter_memmagic.notebook.cell_reporter import CellReporter
 from jupyter_memmagic.notebook.cell_text import align, body_of, split_header
-from jupyter_memmagic.notebook.loop_marks import LoopMarks
+from jupyter_memmagic.notebook.loop_hook import LoopHook
 from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.notebook.patch import MethodPatch
-from jupyter_memmagic.notebook.reporter import Reporter
 from jupyter_memmagic.tracing import current
 from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
 from jupyter_memmagic.tracing.sources import CellSource, first_line
 from jupyter_memmagic.tracing.tracer import Tracer
 
-_RUN_CODE = InteractiveShell.run_code.__code__
 _TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
 
 
@@ -42,10 +41,10 @@ class _Cell:
 
 class CellHooks:
     def __init__(self, shell: InteractiveShell, tracer: Tracer) -> None:
-        self.reporter = Reporter(shell, tracer)
+        self.reporter = CellReporter(shell, tracer)
         self._shell, self._tracer = shell, tracer
         self._cell: _Cell | None = None
-        self._loop_marks = LoopMarks(shell, tracer)
+        self._loop_hook = LoopHook(shell, tracer)
         tracer.inventory = Inventory(shell.user_ns, shell)
         tracer.inventory.note_bindings(None)
         self._transformed = ("", "")
@@ -66,13 +65,13 @@ class CellHooks:
 
     def join_running_cell(self) -> None:
         """Record the rest of the cell that loads us, which often goes on to import and load."""
-        result = _running_result()
+        result = frames.running_result()
         if result and not result.info.silent and not result.info.raw_cell.lstrip().startswith("%%"):
             self._begin(result.info)
 
     def remove(self) -> None:
         self._cell = None
-        self._loop_marks.remove()
+        self._loop_hook.remove()
         self.reporter.alarms.set_guard(None)
         for event, callback in self._events.items():
             self._shell.events.unregister(event, callback)
@@ -109,12 +108,7 @@ class CellHooks:
 
     def _on_showtraceback(self, *args: Any, **kwargs: Any) -> Any:
         """Formatting a traceback can take several MiB, which the failing line did not."""
-        caller = sys._getframe(2)
-        if (
-            (cell := self._own_cell())
-            and caller.f_code is _RUN_CODE
-            and not _in_cell(caller.f_back)
-        ):
+        if (cell := self._own_cell()) and frames.runs_outermost_cell(sys._getframe(2)):
             with output.contained():
                 self.reporter.alarms.after_statements()
                 self._tracer.stop(cell.recording)
@@ -141,7 +135,7 @@ class CellHooks:
                     self._begin(info)
                 elif cell := self._own_cell():
                     cell.expected = body_of(cell.source, info.raw_cell)
-                    self._loop_marks.expect(cell.recording, cell.expected)
+                    self._loop_hook.expect(cell.recording, cell.expected)
         except KeyboardInterrupt:
             # IPython would swallow it here and run the cell, so it is raised a moment later.
             self._interrupted = True
@@ -154,7 +148,7 @@ class CellHooks:
             self._cell = None
         typed = info.raw_cell
         header = split_header(typed)
-        result = _running_result()
+        result = frames.running_result()
         count = result.execution_count if result and info.store_history else None
         source = align(
             count, typed, self._transformed[1] if self._transformed[0] == typed else typed.lstrip()
@@ -170,7 +164,7 @@ class CellHooks:
         options = header.options if header else None
         recording = self._tracer.begin(subject)
         self._cell = _Cell(source, options, recording, source, set())
-        self._loop_marks.expect(recording, source, timed)
+        self._loop_hook.expect(recording, source, timed)
 
     def _follow_time_magic(self, source: CellSource) -> CellSource | None:
         """`%%time` compiles its body under one fixed name."""
@@ -193,7 +187,7 @@ class CellHooks:
         if cell is None or self._is_nested():
             return
         self._cell = None
-        self._loop_marks.remove()
+        self._loop_hook.remove()
         with output.contained(KeyboardInterrupt):
             self.reporter.alarms.after_statements()
             error = _error(result)
@@ -210,26 +204,7 @@ class CellHooks:
         """Whether a cell is running already, as under `%%capture` or in another subshell."""
         if self._cell and self._cell.recording.thread != threading.get_ident():
             return True
-        return _in_cell(sys._getframe(1))
-
-
-def _in_cell(frame: FrameType | None) -> bool:
-    while frame and frame.f_code is not _RUN_CODE:
-        frame = frame.f_back
-    return frame is not None
-
-
-def _running_result() -> Any:
-    """The outermost running cell's `ExecutionResult`, which no event hands over in time.
-
-    It has the execution count: the shell's counter has moved on by now in some IPython releases.
-    """
-    result, frame = None, sys._getframe().f_back
-    while frame:
-        if frame.f_code is InteractiveShell.run_cell_async.__code__:
-            result = frame.f_locals["result"]
-        frame = frame.f_back
-    return result
+        return frames.in_cell(sys._getframe(1))
 
 
 def _error(result: Any) -> BaseException | None:

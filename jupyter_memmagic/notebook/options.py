@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 _USAGE = "The options are --plot, --quiet and -o NAME."
+NEEDS_VARIABLE = "-o needs a variable name, as in `-o result`."
 _WORD = re.compile(r"\s*(\S+)")
 _OPTION = re.compile(r"--?[A-Za-z]")
 
@@ -36,8 +37,8 @@ def split_options(line: str) -> tuple[Options, str]:
             options = replace(options, quiet=True)
         elif word == "-o":
             name = _WORD.match(line)
-            if not name or not name[1].isidentifier() or keyword.iskeyword(name[1]):
-                raise OptionError("-o needs a variable name, as in `-o result`.")
+            if not name or not is_variable_name(name[1]):
+                raise OptionError(NEEDS_VARIABLE)
             options, line = replace(options, output=name[1]), line[name.end() :]
         else:
             raise OptionError(f"memtrace has no option {word!r}. {_USAGE}")
@@ -49,6 +50,10 @@ def cell_options(line: str) -> Options:
     if rest and not rest.startswith("#"):
         raise OptionError(f"%%memtrace takes its code on the lines below, not {rest!r}. {_USAGE}")
     return options
+
+
+def is_variable_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word)
 
 
 def flags(magic: str, line: str, *known: str) -> set[str]:

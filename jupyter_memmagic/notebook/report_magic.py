@@ -37,6 +37,6 @@ class ReportMagics(Magics):
             %memreport --sort rise --top 5 --html memory.html
         """
         __tracebackhide__ = True
-        from jupyter_memmagic.notebook.reporting import run_magic  # Too slow for %load_ext.
+        from jupyter_memmagic.notebook.memreport import run_magic  # Too slow for %load_ext.
 
         run_magic(self.shell, line)

@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from jupyter_memmagic.notebook import output
-from jupyter_memmagic.notebook.magics import MemMagic
+from jupyter_memmagic.notebook.trace_magics import MemMagic
 from jupyter_memmagic.tracing import current
 from jupyter_memmagic.views.memreport.tally import tally
 

@@ -1,6 +1,7 @@
 """A journal of any length, boiled down to a bounded size. docs/journal.md has the format."""
 
 import json
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -76,6 +77,10 @@ class Digest:
         ):
             oldest = self.cells.pop(next(iter(self.cells)))
             self._source_characters -= len(oldest["begin"]["source"])
+
+
+def new_row(kind: str, **content: object) -> Row:
+    return {"type": kind, "t": round(time.time(), 3), **content}
 
 
 def encode(row: Row) -> bytes:

@@ -5,8 +5,8 @@ from typing import Any
 from jupyter_memmagic.probes.children import ChildrenProbe
 from jupyter_memmagic.probes.gpu_device import GpuDevice
 from jupyter_memmagic.probes.gpus import Gpus
-from jupyter_memmagic.recorder.pollers import Sizes
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 
 _UNLISTED = (
     "the driver does not list this kernel: it has not used the GPU, "

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-Sizes = dict[str, int]
+from jupyter_memmagic.records.figures import Sizes
 
 _IDLE_INTERVAL_S = 1.0
 _SHARE_OF_A_CORE = 0.004

@@ -12,8 +12,9 @@ from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.probes.process import ProcessMemory, open_process
 from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.gpu_source import GpuSource
-from jupyter_memmagic.recorder.pollers import Poller, Sizes
+from jupyter_memmagic.recorder.pollers import Poller
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jupyter_memmagic.diagnosis import pressure
-from jupyter_memmagic.recorder.digest import Row
+from jupyter_memmagic.recorder.digest import Row, new_row
 from jupyter_memmagic.recorder.journal import Journal
-from jupyter_memmagic.recorder.pollers import Sizes
 from jupyter_memmagic.recorder.sampler import Sampler
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.limit_rows import limit_figures, limit_row
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
@@ -56,9 +56,7 @@ class Scribe:
 
     def close(self, reason: str, evidence: Row) -> None:
         self._write_sample(may_read=False)
-        self._journal.write(
-            {"type": "exit", "t": round(time.time(), 3), "reason": reason, **evidence}
-        )
+        self._journal.write(new_row("exit", reason=reason, **evidence))
 
     def _write_sample(self, may_read: bool = True) -> None:
         if self._unwritten is None:
@@ -94,4 +92,4 @@ class Scribe:
     def _state(self, kind: str, content: Row) -> None:
         if self._states.get(kind) != content:
             self._states[kind] = content
-            self._journal.write({"type": kind, "t": round(time.time(), 3), **content})
+            self._journal.write(new_row(kind, **content))

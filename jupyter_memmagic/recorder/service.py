@@ -10,11 +10,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from jupyter_memmagic.recorder.channel import Channel, ChannelClosed, Message
-from jupyter_memmagic.recorder.pollers import Sizes
 from jupyter_memmagic.recorder.sampler import Sampler
 from jupyter_memmagic.recorder.scribe import Scribe
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.usage import Usage
 
 _BUSY_INTERVAL_S = 0.05

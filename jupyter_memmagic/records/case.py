@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.curve import Point
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Trace
 
 # Figures beyond those of a trace: bytes in use by malloc's count, and Python's count of objects.
@@ -25,7 +26,7 @@ class HeapLevels(NamedTuple):
 class LoopSample(NamedTuple):
     iteration: int
     time_s: float
-    sizes: dict[str, int]
+    sizes: Sizes
 
 
 class Loop(NamedTuple):

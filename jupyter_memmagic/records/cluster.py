@@ -1,12 +1,11 @@
 """The workers of a cluster."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.trace import Gpu
-from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.records.usage import Usage, total
 
 WorkerStatus = Literal["running", "paused", "unknown", "killed", "lost", "left"]
 GONE = ("killed", "lost", "left")
@@ -48,9 +47,3 @@ def total_usage(workers: list[Worker]) -> Usage:
     """Workers that share a process count once. There is no peak: theirs came at different times."""
     usages = {worker.process or worker.address: worker.host for worker in workers}.values()
     return Usage(total(u.before_bytes for u in usages), total(u.after_bytes for u in usages))
-
-
-def total(sizes: Iterable[int | None]) -> int | None:
-    """None if there are none, or any is unknown."""
-    parts = list(sizes)
-    return None if not parts or None in parts else sum(filter(None, parts))

@@ -5,7 +5,8 @@ from typing import Literal
 
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.holder import Finding, Holder
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.trace import Gpu, Limit
 from jupyter_memmagic.records.usage import Usage
 

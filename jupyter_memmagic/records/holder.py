@@ -1,11 +1,14 @@
-"""Who holds memory, and what was concluded from it."""
+"""Who holds memory: the answers of `%memwho` and `%memfree`."""
 
 from dataclasses import dataclass, field
 
 from jupyter_memmagic.records.base import Record
 
-HOST = "cpu"
+# A holder's device is one of these, or a framework's name for a GPU.
+CPU = "cpu"
 MAPPED_FILE = "file"
+# The name of the holder that pyplot is.
+OPEN_FIGURES = "plt.get_fignums()"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -22,18 +25,6 @@ class Holder(Record):
     delta_bytes: int | None = None
     cell: int | None = None
     accuracy: str = "exact"
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Finding(Record):
-    """What happened with its evidence, and what to type. Code stands between backquotes."""
-
-    code: str
-    summary: str
-    advice: str
-    bytes: int | None = None
-    holder: str | None = None
-    line: int | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)

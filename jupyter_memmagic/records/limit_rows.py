@@ -3,6 +3,7 @@
 from typing import Any
 
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Limit
 
 _MACHINE = {"system": str, "commit_limit_bytes": int, "swap_total_bytes": int, "pressure": str}
@@ -13,7 +14,7 @@ def limit_row(limit: Limit) -> dict[str, Any]:
     return {key: getattr(limit, key) for key in keys}
 
 
-def limit_figures(limit: Limit) -> dict[str, int]:
+def limit_figures(limit: Limit) -> Sizes:
     sizes = {
         figures.LIMIT_USED: limit.used_bytes,
         figures.SYSTEM_COMMITTED: limit.commit_bytes,
@@ -22,7 +23,7 @@ def limit_figures(limit: Limit) -> dict[str, int]:
     return {figure: size for figure, size in sizes.items() if size is not None}
 
 
-def restore_limit(row: dict[str, Any] | None, sizes: dict[str, int]) -> Limit | None:
+def restore_limit(row: dict[str, Any] | None, sizes: Sizes) -> Limit | None:
     if not row or not sizes.get(figures.LIMIT_USED):
         return None
     return Limit(

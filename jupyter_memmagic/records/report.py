@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.usage import Usage
 

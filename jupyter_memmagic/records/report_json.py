@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.report import FORMAT, TYPE, USAGES, Report, Step
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.usage import Usage

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.holder import Finding, Holder
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.usage import Usage, movement
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """One memory figure over a stretch of time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -36,6 +36,12 @@ def largest(items: list[_Item], count: int, size: Callable[[_Item], int]) -> lis
     """The `count` largest, in their original order."""
     ranked = sorted(range(len(items)), key=lambda position: -size(items[position]))
     return [items[position] for position in sorted(ranked[:count])]
+
+
+def total(sizes: Iterable[int | None]) -> int | None:
+    """None if there are none, or any is unknown."""
+    parts = list(sizes)
+    return None if not parts or None in parts else sum(filter(None, parts))
 
 
 def _difference(later: int | None, earlier: int | None) -> int | None:

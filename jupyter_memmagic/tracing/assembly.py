@@ -56,9 +56,9 @@ def assemble(
     }
     if surroundings.limit is None:
         unknown["limit"] = _reason(figures.HOST, None)
-    workers, why_no_workers = ending.cluster or ClusterOutcome([])
-    if why_no_workers:
-        unknown["workers"] = why_no_workers
+    cluster = ending.cluster or ClusterOutcome([])
+    if cluster.why_unknown:
+        unknown["workers"] = cluster.why_unknown
     notices = [*ending.faults, *(summary["faults"] if summary else ())]
     if figures.HOST in unknown:
         # Child processes are read from the same place, so one notice covers both.
@@ -87,7 +87,7 @@ def assemble(
         shm_total_bytes=surroundings.shm_total,
         limit=surroundings.limit,
         gpus=table.gpus,
-        workers=workers,
+        workers=cluster.workers,
         lines=build_lines(recording, evidence, table, sources),
         stages=recording.stages,
         timeline={

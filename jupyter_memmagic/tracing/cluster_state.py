@@ -1,7 +1,8 @@
 """A cluster as the journal keeps it for the live view: its total and its worst workers."""
 
-from jupyter_memmagic.records.cluster import GONE, Worker, fullness, total, total_usage
+from jupyter_memmagic.records.cluster import GONE, Worker, fullness, total_usage
 from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import total
 
 _WORKERS_SHOWN = 4
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records.curve import Curve, Point, thin
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.tracing.recording import Recording
@@ -13,8 +14,8 @@ from jupyter_memmagic.tracing.span import Span
 class Evidence:
     def __init__(self, recording: Recording, summary: Message | None) -> None:
         self._recording = recording
-        self._before: dict[str, int] = (summary and summary["before"]) or {}
-        self._after: dict[str, int] = summary["after"] if summary else {}
+        self._before: Sizes = (summary and summary["before"]) or {}
+        self._after: Sizes = summary["after"] if summary else {}
         self._sampled: dict[str, list[Point]] = summary["curves"] if summary else {}
 
     def figures(self) -> list[str]:

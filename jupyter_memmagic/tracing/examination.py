@@ -9,6 +9,7 @@ from jupyter_memmagic.heap import roots
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.allocators import read_levels
 from jupyter_memmagic.records.case import HEAP, Case, HeapLevels, Loop, Stretch
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.holdings import changed_holders
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import movement
@@ -24,8 +25,6 @@ _MATERIAL_BYTES = 8 * MIB
 _MAX_VARIABLES = 50
 _ITERATIONS_DRAWN = 60
 _keys = itertools.count()
-
-Sizes = dict[str, int]
 
 
 class Examination:

@@ -14,7 +14,7 @@ from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.probes.process import open_process
 from jupyter_memmagic.recorder.reader import read_last_row
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import GIB, MIB, format_size
 
 # The next look comes before memory could reach the threshold at this rate.

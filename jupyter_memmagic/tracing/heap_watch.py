@@ -6,6 +6,7 @@ import time
 from jupyter_memmagic.probes.allocators import malloc_counts
 from jupyter_memmagic.records.case import BLOCKS, HEAP
 from jupyter_memmagic.records.curve import Thinner
+from jupyter_memmagic.records.figures import Sizes
 
 _INTERVAL_S = 0.03
 _SHARE_OF_A_CORE = 0.005
@@ -25,7 +26,7 @@ class HeapWatch:
             self.curve.add(now, counts[0])
             self._due = now + max(_INTERVAL_S, (time.thread_time() - started) / _SHARE_OF_A_CORE)
 
-    def read(self) -> dict[str, int]:
+    def read(self) -> Sizes:
         counts = malloc_counts()
         sizes = {HEAP: counts[0]} if counts else {}
         if self._blocks_affordable:

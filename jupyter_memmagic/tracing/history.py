@@ -12,8 +12,8 @@ from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Limit, Trace
 from jupyter_memmagic.tracing.assembly import Ending, Surroundings, assemble
-from jupyter_memmagic.tracing.link import RecorderLink
 from jupyter_memmagic.tracing.meter import Meter
+from jupyter_memmagic.tracing.recorder_link import RecorderLink
 from jupyter_memmagic.tracing.recording import Recording
 from jupyter_memmagic.tracing.sources import Sources
 

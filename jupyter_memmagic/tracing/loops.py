@@ -10,6 +10,7 @@ from types import WrapperDescriptorType
 from typing import Any
 
 from jupyter_memmagic.records.case import LoopSample
+from jupyter_memmagic.records.figures import Sizes
 
 # Rewritten code calls this in the user's frame, where `iter` may mean something else.
 iter = builtins.iter
@@ -19,8 +20,6 @@ _ALWAYS_SAMPLED = 16
 _SHARE_OF_THE_LOOP = 0.004
 # Below this, even counting costs too much, and the loop is left to run by itself.
 _SHORTEST_ITERATION_S = 30e-6
-
-Sizes = dict[str, int]
 
 
 class LoopWatch:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.attribution import Attribution, Place, Share, Stack, Tick
@@ -36,8 +37,8 @@ class Statement:
     source: str
     span: Span
     # The recorder's GPU figures at the start and at the end.
-    gpus_before: dict[str, int]
-    gpus_after: dict[str, int] = field(default_factory=dict)
+    gpus_before: Sizes
+    gpus_after: Sizes = field(default_factory=dict)
     attributions: dict[str, Attribution] = field(default_factory=dict)
     shares: dict[str, dict[Place, Share]] = field(default_factory=dict)
 
@@ -97,13 +98,11 @@ class Recording:
         if self.running:
             self.running.span.rebase(reading)
 
-    def begin_statement(
-        self, line: int | None, source: str, reading: Reading, gpus: dict[str, int]
-    ) -> None:
+    def begin_statement(self, line: int | None, source: str, reading: Reading, gpus: Sizes) -> None:
         self.end_statement(gpus)
         self.running = Statement(line, source, Span(self.span.ended_at, reading), gpus)
 
-    def end_statement(self, gpus: dict[str, int]) -> None:
+    def end_statement(self, gpus: Sizes) -> None:
         statement, self.running = self.running, None
         if statement:
             statement.gpus_after = gpus
@@ -135,8 +134,7 @@ class Recording:
 
 def is_line_figure(figure: str) -> bool:
     """Lines are measured in resident memory and in each allocator's bytes in use."""
-    on_gpu = figures.split_gpu_figure(figure)
-    return figure == figures.HOST or (on_gpu is not None and "." not in on_gpu[1])
+    return figure == figures.HOST or figures.is_tensors(figure)
 
 
 def status_of(error: BaseException | None) -> Status:

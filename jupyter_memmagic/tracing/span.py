@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
 
@@ -63,7 +64,7 @@ class Span:
         }
         self._lost: set[str] = set()
 
-    def observe(self, time_s: float, reading: Reading) -> dict[str, int]:
+    def observe(self, time_s: float, reading: Reading) -> Sizes:
         """Take a reading. Returns each figure's highest size since the one before."""
         self.ended_at = time_s
         for figure in reading.keys() - self.gauges.keys():

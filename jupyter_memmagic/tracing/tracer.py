@@ -10,6 +10,7 @@ from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.clusters import may_have_cluster
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Limit, Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.assembly import Ending
@@ -17,9 +18,9 @@ from jupyter_memmagic.tracing.companion import Beat, Companion
 from jupyter_memmagic.tracing.examination import Examination
 from jupyter_memmagic.tracing.history import Entry, History
 from jupyter_memmagic.tracing.imports import ImportLedger
-from jupyter_memmagic.tracing.link import RecorderLink
 from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.progress import Progress
+from jupyter_memmagic.tracing.recorder_link import RecorderLink
 from jupyter_memmagic.tracing.recording import Recording, Subject
 from jupyter_memmagic.tracing.sources import Sources
 from jupyter_memmagic.tracing.span import Reading
@@ -150,7 +151,7 @@ class Tracer:
     def watch_loop(self, recording: Recording, line: int) -> int:
         return self._examinations[recording.number].watch_loop(line)
 
-    def sizes(self) -> dict[str, int]:
+    def sizes(self) -> Sizes:
         with self._lock:
             return {figure: level.size for figure, level in self._meter.read().items()}
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.views import html, text
-from jupyter_memmagic.views.parts import describe
-from jupyter_memmagic.views.report import brief_report
+from jupyter_memmagic.views.catalogue import describe
+from jupyter_memmagic.views.trace import brief_page
 
 if TYPE_CHECKING:
     from jupyter_memmagic.records.report import Report
@@ -27,7 +27,7 @@ def as_text_and_html(record: Record) -> tuple[str, str]:
 
 def as_brief(trace: Trace) -> tuple[str, str]:
     """Text and HTML for the one line under every cell."""
-    page = brief_report(trace)
+    page = brief_page(trace)
     return text.render(page), html.render(page)
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from jupyter_memmagic.records.cluster import GONE, Worker, fullness, total, total_usage
+from jupyter_memmagic.records.cluster import GONE, Worker, fullness, total_usage
 from jupyter_memmagic.records.units import MIB, format_size
+from jupyter_memmagic.records.usage import total
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Block, Row, Table, Text, shorten
 from jupyter_memmagic.views.rows import usage_row

@@ -11,7 +11,8 @@ from jupyter_memmagic.views.holders import change_table
 from jupyter_memmagic.views.lines import line_table, notable_lines
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
 
-_LINES_SHOWN = 16
+LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOLD = 6, 4
+_LINES_SHOWN, _VARIABLES_SHOWN = 16, 12
 _FIGURES_SHOWN = 20
 _NAMES = {
     "host": "RAM (resident)",
@@ -31,10 +32,10 @@ def details(trace: Trace) -> list[Block]:
     known = [(name, usage) for name, usage in _figures(trace) if usage.peak_bytes]
     blocks: list[Block] = [usage_table(known[:_FIGURES_SHOWN])] if known else []
     lines = notable_lines(trace.lines, _LINES_SHOWN, share=0)
-    if len(lines) > len(notable_lines(trace.lines, 6)):
+    if len(lines) > len(notable_lines(trace.lines, LINES_ABOVE_FOLD)):
         blocks.append(line_table(lines))
-    if len(trace.variables) > 4:
-        blocks.append(change_table(trace.variables[:12]))
+    if len(trace.variables) > VARIABLES_ABOVE_FOLD:
+        blocks.append(change_table(trace.variables[:_VARIABLES_SHOWN]))
     if trace.limit:
         blocks.append(Prose(limit_sentence(trace.limit), "faint"))
     subjects_by_reason: dict[str, list[str]] = {}

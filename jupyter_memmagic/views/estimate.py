@@ -17,6 +17,8 @@ _ACCURACY = {
     "GPU's order. A model that is mostly weights can take more, which the safe figure allows for.",
 }
 _WORTH_DOING = 0.99
+# Data that is a smaller share of the total than this is a single batch, or changes nothing.
+_NOTABLE_DATA = 0.01
 _ALONE = "Nothing else is taken to be on the card, such as an earlier model."
 _CONTEXT = {
     "pytorch": "typical, with the driver's reserve",
@@ -107,7 +109,7 @@ def _parts(estimate: Estimate) -> list[Row]:
 
 def _data(estimate: Estimate) -> str:
     data, both = estimate.dataset_bytes, estimate.total_bytes + estimate.dataset_bytes
-    if data < (1 - _WORTH_DOING) * estimate.total_bytes:
+    if data < _NOTABLE_DATA * estimate.total_bytes:
         return (
             "The data and the libraries stay in host RAM if fed batch by batch. What you passed "
             f"is {format_size(data)}; pass all of the data for the total with it on the GPU."

@@ -1,14 +1,7 @@
 """Holders, findings, and the pages of `%memwho` and `%memfree`."""
 
-from jupyter_memmagic.records.holder import (
-    HOST,
-    MAPPED_FILE,
-    Accounts,
-    Breakdown,
-    Finding,
-    Holder,
-    Release,
-)
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import CPU, MAPPED_FILE, Accounts, Breakdown, Holder, Release
 from jupyter_memmagic.records.units import MIB, format_change, format_size
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Block, Note, Prose, Row, Table, Text, shorten
@@ -16,7 +9,7 @@ from jupyter_memmagic.views.page import Block, Note, Prose, Row, Table, Text, sh
 _HOLDERS_SHOWN = 15
 _REFERRERS_SHOWN = 8
 _PREFIXES = {"exact": "", "sampled": "~", "partial": "≥"}
-_PLACES = {HOST: "RAM", MAPPED_FILE: "mapped file"}
+_PLACES = {CPU: "RAM", MAPPED_FILE: "mapped file"}
 _LEGEND = {"sampled": "~ estimated from a sample", "partial": "≥ counted in part, as time ran out"}
 
 
@@ -102,7 +95,7 @@ def _holder_row(holder: Holder) -> Row:
 def _change_row(holder: Holder) -> Row:
     delta = holder.delta_bytes or 0
     state = "" if holder.bytes == delta else f", now {format_size(holder.bytes)}"
-    place = "" if holder.device == HOST else f" on {_PLACES.get(holder.device, holder.device)}"
+    place = "" if holder.device == CPU else f" on {_PLACES.get(holder.device, holder.device)}"
     return [
         Text(shorten(holder.name, 40)),
         Text(_PREFIXES[holder.accuracy] + format_change(delta)),

@@ -5,7 +5,6 @@ colour, and faint text is the same colour thinned.
 """
 
 from base64 import b64encode
-from html import escape
 
 from jupyter_memmagic.views.page import (
     Block,
@@ -17,7 +16,7 @@ from jupyter_memmagic.views.page import (
     Text,
     Tone,
     aligned,
-    printable,
+    escaped,
 )
 
 _TONES: dict[Tone, str] = {
@@ -57,7 +56,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Picture):
         source = "data:image/svg+xml;base64," + b64encode(block.svg.encode()).decode()
         style = "display:block;max-width:100%;margin:4px 0;background-color:transparent"
-        return f'<img src="{source}" alt="{_escape(block.description)}" style="{style}">'
+        return f'<img src="{source}" alt="{escaped(block.description)}" style="{style}">'
     summary = _row(aligned(Table([block.summary]))[0])
     return (
         f'<details><summary style="{_MONOSPACE};white-space:pre;cursor:pointer;'
@@ -71,7 +70,7 @@ def _prose(prose: Prose) -> str:
 
 
 def _with_code(content: str) -> str:
-    pieces = _escape(content).split("`")
+    pieces = escaped(content).split("`")
     if len(pieces) % 2 == 0:
         return "`".join(pieces)
     return "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(pieces))
@@ -89,12 +88,8 @@ def _row(row: Row) -> str:
         runs.append(Text(joined + padding + text.content, text.tone))
         padding = ""
     return "".join(
-        f'<span style="{_TONES[text.tone]}">{_escape(text.content)}</span>'
+        f'<span style="{_TONES[text.tone]}">{escaped(text.content)}</span>'
         if _TONES[text.tone]
-        else _escape(text.content)
+        else escaped(text.content)
         for text in runs
     )
-
-
-def _escape(content: str) -> str:
-    return escape(printable(content))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from html import escape
 from typing import Literal, NamedTuple
 
 Tone = Literal["plain", "strong", "faint", "warning"]
@@ -66,6 +67,11 @@ Block = Table | Prose | Note | Picture | Fold
 
 def printable(content: str) -> str:
     return _UNPRINTABLE.sub(" ", content)
+
+
+def escaped(content: str) -> str:
+    """For HTML and SVG."""
+    return escape(printable(content))
 
 
 def printable_lines(content: str) -> list[str]:

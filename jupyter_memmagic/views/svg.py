@@ -1,12 +1,11 @@
 """The small plot in a report: one strip for each figure that moved, on one time axis."""
 
 from collections.abc import Iterator
-from html import escape
 
 from jupyter_memmagic.records.curve import thin
 from jupyter_memmagic.records.trace import Stage, Trace
 from jupyter_memmagic.records.units import MIB, format_duration, format_size
-from jupyter_memmagic.views.page import Picture, printable, shorten
+from jupyter_memmagic.views.page import Picture, escaped, shorten
 from jupyter_memmagic.views.series import GREY, Series, gpu_series, host_series
 
 _WIDTH, _LEFT, _RIGHT = 620, 62, 612
@@ -113,4 +112,4 @@ def _x(time_s: float, elapsed_s: float) -> float:
 def text_at(x: float, y: float, content: str, anchor: str, colour: str | None = None) -> str:
     fill = f' fill="{colour}"' if colour else ""
     place = f'x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}"'
-    return f"<text {place}{fill}>{escape(printable(content))}</text>"
+    return f"<text {place}{fill}>{escaped(content)}</text>"

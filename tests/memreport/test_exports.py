@@ -11,7 +11,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import jupyter_memmagic as mm
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import Gpu, Stage
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import html

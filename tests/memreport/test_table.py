@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from jupyter_memmagic.records.cluster import Worker
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import Allocator, Gpu, Stage
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views.memreport.reruns import compared

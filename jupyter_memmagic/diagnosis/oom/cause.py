@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jupyter_memmagic.diagnosis.oom import forms
 from jupyter_memmagic.diagnosis.oom.reading import Message
 from jupyter_memmagic.records.census import Census, Part
-from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
+from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 from jupyter_memmagic.records.holdings import narrow
 from jupyter_memmagic.records.trace import Gpu, Trace
 from jupyter_memmagic.records.units import GIB
@@ -86,7 +86,7 @@ def host_space(scene: Scene, device: str | None) -> Space:
 
 
 def is_on(device: str | None, part_device: str) -> bool:
-    return part_device != MAPPED_FILE and (part_device == HOST) == (device != forms.GPU)
+    return part_device != MAPPED_FILE and (part_device == CPU) == (device != forms.GPU)
 
 
 def find_pile(scene: Scene, device: str | None, space: Space) -> Part | None:

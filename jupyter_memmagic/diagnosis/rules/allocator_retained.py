@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records.case import Case
-from jupyter_memmagic.records.holder import HOST, Finding
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import MIB, format_size
 
 _WORTH_TELLING_BYTES = 100 * MIB
@@ -16,7 +17,7 @@ def find(case: Case) -> Iterator[Finding]:
         return
     arrow = (after.arrow_in_use or 0) - (before.arrow_in_use or 0)
     in_use = (after.malloc_in_use or 0) - (before.malloc_in_use or 0) + arrow
-    held = sum(v.delta_bytes or 0 for v in case.trace.variables if v.device == HOST)
+    held = sum(v.delta_bytes or 0 for v in case.trace.variables if v.device == CPU)
     # Resident memory that rose, or stayed, by more than what is in use.
     surplus = after.anonymous - before.anonymous - (max(in_use, held) if held else in_use)
     freed_by_arrow = max(0, -arrow)

@@ -6,7 +6,7 @@ from jupyter_memmagic.diagnosis.growth import grown_holder, rises, root_name
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.census import TracedFunction
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import MIB, format_size
 
 _MANY_TRACES = 5

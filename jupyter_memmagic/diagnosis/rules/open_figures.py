@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records.case import Case
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import OPEN_FIGURES
 
 _TOO_MANY = 15
 
@@ -17,5 +18,5 @@ def find(case: Case) -> Iterator[Finding]:
             "them new. pyplot keeps each one, with its data, until it is closed.",
             "Call `plt.close()` after you show or save a figure. `plt.close('all')` closes all.",
             max(0, case.trace.host.delta_bytes or 0) or None,
-            "plt.get_fignums()",
+            OPEN_FIGURES,
         )

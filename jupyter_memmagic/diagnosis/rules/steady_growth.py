@@ -8,7 +8,7 @@ from jupyter_memmagic.diagnosis.growth import Rise, grown_holder, rises, root_na
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.census import Part
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import MIB, format_duration, format_size
 
 CODE = "steady-growth"

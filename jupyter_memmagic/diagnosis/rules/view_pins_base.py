@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jupyter_memmagic.diagnosis.growth import root_name
 from jupyter_memmagic.records.case import Case
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import format_size
 
 

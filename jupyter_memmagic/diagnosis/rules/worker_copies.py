@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records.case import Case
-from jupyter_memmagic.records.holder import Finding
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.holdings import narrow
 from jupyter_memmagic.records.units import MIB, format_size
 

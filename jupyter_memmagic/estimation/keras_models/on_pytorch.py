@@ -9,7 +9,7 @@ import keras
 import torch
 
 from jupyter_memmagic.estimation.borrowing import replaced
-from jupyter_memmagic.estimation.keras_models import common, preparation
+from jupyter_memmagic.estimation.keras_models import common, keras_3
 from jupyter_memmagic.estimation.pytorch.stage import Stage
 from jupyter_memmagic.estimation.request import Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
@@ -26,7 +26,7 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
         stage.recorder.layers.pop()
 
     with contextlib.ExitStack() as stack:
-        layers = stack.enter_context(preparation.lent(request, stage.timeline, enter_layer))
+        layers = stack.enter_context(keras_3.lent(request, stage.timeline, enter_layer))
         for variable in model.variables:
             original = variable._value
             twin = stage.twins.tensor(original)
@@ -49,14 +49,14 @@ def _run(request: Request, batch: int, stage: Stage) -> None:
     if not request.training:
         with torch.no_grad():
             for _ in stage.steps():
-                preparation.forward(model, upload(request.example), training=False)
+                keras_3.forward(model, upload(request.example), training=False)
         return
     with contextlib.ExitStack() as stack, torch.enable_grad():
         _rehearse(request, stage, stack)
         made_up = None
         if request.target is None and request.loss is not None:
             with torch.no_grad():
-                output = preparation.forward(model, upload(request.example), training=False)
+                output = keras_3.forward(model, upload(request.example), training=False)
             made_up = common.made_up_target(request, output, stage.timeline, keras.ops.zeros)
             del output
         for _ in stage.steps():
@@ -81,12 +81,12 @@ def _rehearse(request: Request, stage: Stage, stack: contextlib.ExitStack) -> No
     stack.enter_context(replaced(model, "_compute_loss", blamed_loss))
     for layer in model._flatten_layers():
         stack.enter_context(replaced(layer, "zero_grad", partial(zero_grad, layer)))
-    for name, wanted in preparation.optimizers(request).items():
+    for name, wanted in keras_3.optimizers(request).items():
         stack.enter_context(replaced(model, name, _stand_in(wanted, model, stage)))
 
 
 def _stand_in(wanted: Any, model: Any, stage: Stage) -> Any:
-    optimizer, recorder = preparation.spare_optimizer(wanted), stage.recorder
+    optimizer, recorder = keras_3.spare_optimizer(wanted), stage.recorder
     update = optimizer.apply
 
     def apply(gradients: Any, variables: Any = None) -> None:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
-from jupyter_memmagic.estimation.keras_models import common, preparation
+from jupyter_memmagic.estimation.keras_models import common, keras_3
 from jupyter_memmagic.estimation.keras_models.eager_watch import EagerWatch
 from jupyter_memmagic.estimation.keras_models.graph_walk import SCOPE, GraphWalk, bytes_of
 from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request, gist
@@ -49,14 +49,12 @@ class _Step:
         """The step stops short of updating anything, which would build the user's optimizer."""
         model = self._model
         with contextlib.ExitStack() as stack:
-            layers = stack.enter_context(
-                preparation.lent(self._request, self.timeline, self._scope)
-            )
+            layers = stack.enter_context(keras_3.lent(self._request, self.timeline, self._scope))
             owners = {id(v): common.layer_name(layer) for layer in layers for v in layer.weights}
             for weight in model.weights:
                 self.timeline.allocate(bytes_of(weight), Kind.WEIGHT, owners[id(weight)])
             if self._request.training:
-                for name, wanted in preparation.optimizers(self._request).items():
+                for name, wanted in keras_3.optimizers(self._request).items():
                     stack.enter_context(replaced(model, name, self._stand_in(wanted)))
                 compute_loss = model._compute_loss
 
@@ -71,7 +69,7 @@ class _Step:
         request = self._request
         data = (request.example, request.target if request.training else None)
         specs = [
-            tf.TensorSpec(examples.shape_at(a, batch, request.halved), preparation.dtype_of(a))
+            tf.TensorSpec(examples.shape_at(a, batch, request.halved), keras_3.dtype_of(a))
             for a in examples.arrays(data)
         ]
         if any(spec.dtype == tf.string for spec in specs):
@@ -92,7 +90,7 @@ class _Step:
     def run_eagerly(self, batch: int) -> None:
         request, watch = self._request, EagerWatch(self.timeline)
         with keras.StatelessScope(), tf.device("CPU"):
-            data = preparation.real_batch((request.example, request.target), batch)
+            data = keras_3.real_batch((request.example, request.target), batch)
             with watch.watching():
                 watch.label(examples.arrays(data), Kind.ACTIVATION)
                 self._run(*data)
@@ -101,10 +99,10 @@ class _Step:
     def _run(self, example: Any, target: Any) -> Any:
         request, model = self._request, self._model
         if not request.training:
-            return preparation.forward(model, example, training=False)
+            return keras_3.forward(model, example, training=False)
         if target is None and request.loss is not None:
             # Nothing needs this output's values, so the walk leaves these operations out.
-            output = preparation.forward(model, example, training=False)
+            output = keras_3.forward(model, example, training=False)
             target = common.made_up_target(request, output, self.timeline, keras.ops.zeros)
             del output
         model.train_step(example if target is None else (example, target))
@@ -115,7 +113,7 @@ class _Step:
         return tf.name_scope(f"{SCOPE}{len(self._layer_names) - 1}")
 
     def _stand_in(self, wanted: Any) -> Any:
-        optimizer = preparation.spare_optimizer(wanted)
+        optimizer = keras_3.spare_optimizer(wanted)
 
         def add_variable(shape: Any, *_: Any, dtype: Any = None, **__: Any) -> Any:
             size = math.prod(shape) * tf.as_dtype(dtype or "float32").size

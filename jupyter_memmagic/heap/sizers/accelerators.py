@@ -4,7 +4,7 @@ from typing import Any
 
 from jupyter_memmagic.heap.buffers import Buffer
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 
 
 def _jax(obj: Any, request: Request) -> Contents:
@@ -13,7 +13,7 @@ def _jax(obj: Any, request: Request) -> Contents:
         return Contents()
     devices = list(obj.sharding.addressable_devices)
     size = obj.on_device_size_in_bytes() // len(obj.sharding.device_set)
-    names = [HOST if d.platform == "cpu" else f"{d.platform}:{d.id}" for d in devices]
+    names = [CPU if d.platform == "cpu" else f"{d.platform}:{d.id}" for d in devices]
     dtype = obj.dtype.name
     return Contents(
         buffers=[Buffer(n, -id(obj) - i, size, dtype=dtype) for i, n in enumerate(names)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from jupyter_memmagic.heap.buffers import Buffer
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer, spread
-from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
+from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 
 
 def _buffer(obj: Any, request: Request) -> Contents:
@@ -14,7 +14,7 @@ def _buffer(obj: Any, request: Request) -> Contents:
         whole = whole.parent
     # What Arrow's pool does not hold is a memory map, or belongs to another library's array.
     pooled = whole.size <= sys.modules["pyarrow"].total_allocated_bytes() or whole.is_mutable
-    device = HOST if pooled or not _is_mapped(whole.address) else MAPPED_FILE
+    device = CPU if pooled or not _is_mapped(whole.address) else MAPPED_FILE
     return Contents(buffers=[Buffer(device, whole.address, whole.size)])
 
 
@@ -65,7 +65,7 @@ def _polars_series(obj: Any, request: Request) -> Contents:
         describe = getattr(obj, "_get_buffer_info", None) or getattr(obj, "as_single_ptr", None)
         found = describe() if describe else address
         address = found[0] if type(found) is tuple else found
-    return Contents(buffers=[Buffer(HOST, address, size)])
+    return Contents(buffers=[Buffer(CPU, address, size)])
 
 
 SIZERS: dict[str, Sizer] = {

@@ -5,7 +5,7 @@ from typing import Any
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer, spread
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 
 _HEADER = 112
 
@@ -22,7 +22,7 @@ def _array(obj: Any, request: Request) -> Contents:
     # A broadcast or strided view can claim more than there is.
     size = whole.nbytes if base is None else min(whole.nbytes, _extent(whole))
     address = whole.__array_interface__["data"][0] if size >= 4096 else -id(owner)
-    buffer = Buffer(HOST, address, size, min(used, size), "numpy", dtype.char)
+    buffer = Buffer(CPU, address, size, min(used, size), "numpy", dtype.char)
     if dtype.char != "O":
         return Contents(_HEADER, [buffer], [state])
     if owner is not obj:

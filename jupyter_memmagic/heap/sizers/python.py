@@ -8,7 +8,7 @@ from typing import Any
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer, nothing, spread
-from jupyter_memmagic.records.holder import HOST, MAPPED_FILE
+from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 
 _GC_HEADER = 16
 # A list's items are a block of their own, so its 56 bytes are rounded up separately.
@@ -110,7 +110,7 @@ def _bytes(obj: Any, request: Request) -> Contents:
     if size < 2**18:
         return _flat(obj, request)
     # The bytes follow the header, where an array made with `frombuffer` also finds them.
-    return Contents(buffers=[Buffer(HOST, id(obj) + bytes.__basicsize__ - 1, size)])
+    return Contents(buffers=[Buffer(CPU, id(obj) + bytes.__basicsize__ - 1, size)])
 
 
 def _mmap(obj: Any, request: Request) -> Contents:
@@ -118,7 +118,7 @@ def _mmap(obj: Any, request: Request) -> Contents:
     try:
         request.base.size(obj)
     except (OSError, ValueError):  # No file is behind it.
-        return Contents(buffers=[Buffer(HOST, -id(obj), size)])
+        return Contents(buffers=[Buffer(CPU, -id(obj), size)])
     return Contents(buffers=[Buffer(MAPPED_FILE, -id(obj), size)])
 
 

@@ -10,7 +10,7 @@ from jupyter_memmagic.heap.buffers import Buffer
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer, nothing
 from jupyter_memmagic.heap.sizers.python import named_attributes
 from jupyter_memmagic.records.census import KerasModel, TracedFunction
-from jupyter_memmagic.records.holder import HOST
+from jupyter_memmagic.records.holder import CPU
 
 _NO_FIXED_SIZE = ("string", "resource", "variant")
 _MAX_LAYERS = 5000
@@ -18,7 +18,7 @@ _MAX_LAYERS = 5000
 
 def _device(name: str) -> str:
     found = re.search(r"GPU:(\d+)$", name)
-    return f"GPU:{found[1]}" if found else HOST
+    return f"GPU:{found[1]}" if found else CPU
 
 
 def _tensor(obj: Any, request: Request) -> Contents:
@@ -29,7 +29,7 @@ def _tensor(obj: Any, request: Request) -> Contents:
         _device(obj.backing_device),
         -id(obj),
     )
-    if device == HOST and size >= 2**18 and obj.dtype.name.startswith(("float", "int", "uint")):
+    if device == CPU and size >= 2**18 and obj.dtype.name.startswith(("float", "int", "uint")):
         # Reshaped tensors share a buffer, whose address only the buffer protocol tells.
         address = sys.modules["numpy"].asarray(memoryview(obj)).__array_interface__["data"][0]
     return Contents(buffers=[Buffer(device, address, size, dtype=obj.dtype.name)])

@@ -7,7 +7,7 @@ from jupyter_memmagic.records.report import Report, Step
 from jupyter_memmagic.views import html
 from jupyter_memmagic.views.memreport import table
 from jupyter_memmagic.views.memreport.columns import COLUMNS, STILL, UNKNOWN, in_order
-from jupyter_memmagic.views.page import Row, printable, printable_lines
+from jupyter_memmagic.views.page import Row, escaped, printable_lines
 
 OPENING = '<!DOCTYPE html>\n<html lang="en" class="memmagic-report">'
 _STYLE = """
@@ -40,8 +40,8 @@ pre .peak { background: rgba(59, 134, 214, .2); padding: 2px 8px 2px 0 }
 
 
 def as_document(report: Report, sort: str = "cell") -> str:
-    name = _escape(f"Memory of {report.notebook}" if report.notebook else "Memory report")
-    body = [f"<h1>{name}</h1>", f"<p>{_escape(table.headline(report).content)}</p>"]
+    name = escaped(f"Memory of {report.notebook}" if report.notebook else "Memory report")
+    body = [f"<h1>{name}</h1>", f"<p>{escaped(table.headline(report).content)}</p>"]
     if report.steps:
         from jupyter_memmagic.views.memreport.timeline import picture
 
@@ -69,7 +69,7 @@ def _table(report: Report, sort: str) -> Iterator[str]:
 def _row(row: Row, anchor: int) -> str:
     number, *rest = row
     link = f'<a href="#step-{anchor}">{number.content}</a>' if number.content else ""
-    cells = "".join(f'<td class="{text.tone}">{_escape(text.content)}</td>' for text in rest)
+    cells = "".join(f'<td class="{text.tone}">{escaped(text.content)}</td>' for text in rest)
     return f"<tr><td>{link}</td>{cells}</tr>"
 
 
@@ -85,15 +85,11 @@ def _section(anchor: int, step: Step) -> str:
         else f"<span>{escape(line)}</span>"
         for number, line in enumerate(printable_lines(step.source), 1)
     )
-    error = f'<p class="warning">{_escape(step.error)}</p>' if step.error else ""
+    error = f'<p class="warning">{escaped(step.error)}</p>' if step.error else ""
     place = table.place(step)
     return (
-        f'<section id="step-{anchor}"><h3>{_escape(place[0].upper() + place[1:])}'
-        f'<span class="faint">{_escape(" · ".join(facts))}</span></h3>'
+        f'<section id="step-{anchor}"><h3>{escaped(place[0].upper() + place[1:])}'
+        f'<span class="faint">{escaped(" · ".join(facts))}</span></h3>'
         f"{f'<pre>{lines}</pre>' if step.source else ''}"
         f"{error}{html.render_bare(table.finding_notes(step))}</section>"
     )
-
-
-def _escape(text: str) -> str:
-    return escape(printable(text))

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.records.usage import Usage, total
 
 
 def add_usages(usages: list[Usage]) -> Usage:
@@ -12,8 +12,8 @@ def add_usages(usages: list[Usage]) -> Usage:
         return usages[0]
     peaks = [usage.peak_bytes for usage in usages if usage.peak_bytes is not None]
     return Usage(
-        _sum([usage.before_bytes for usage in usages]),
-        _sum([usage.after_bytes for usage in usages]),
+        total(usage.before_bytes for usage in usages),
+        total(usage.after_bytes for usage in usages),
         sum(peaks) if peaks else None,
     )
 
@@ -29,10 +29,6 @@ def usage_between(curve: Curve, start_s: float, end_s: float) -> Usage:
     before, after = _level(curve, start_s), _level(curve, end_s)
     inside = (size for time_s, size in curve.points() if start_s <= time_s <= end_s)
     return Usage(before, after, max(before, after, *inside))
-
-
-def _sum(sizes: list[int | None]) -> int | None:
-    return None if not sizes or None in sizes else sum(filter(None, sizes))
 
 
 def _level(curve: Curve, time_s: float) -> int:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.records.report import Report, Step
+from jupyter_memmagic.records.titles import cell_title
 from jupyter_memmagic.records.units import MIB, format_duration, format_size
 from jupyter_memmagic.records.usage import largest, movement
 from jupyter_memmagic.views import wording
@@ -85,13 +86,9 @@ def place(step: Step) -> str:
 
 
 def title(step: Step) -> str:
-    """A stage's or block's name, or a cell's first line that says something."""
     if step.kind != "cell":
         return f"{step.kind} {step.name or ''}".strip()
-    lines = [line.strip() for line in step.source.splitlines() if line.strip()]
-    telling = [line for line in lines if not line.startswith("%%") and line.strip("#%-= ")]
-    working = [line for line in telling if not line.startswith(("import ", "from "))]
-    return (working or telling or lines or [""])[0]
+    return cell_title(step.source)
 
 
 def used_columns(report: Report) -> list[Column]:

@@ -7,7 +7,8 @@ from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.failure import Crash, Explanation
-from jupyter_memmagic.records.holder import Accounts, Breakdown, Finding, Holder, Release
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import Accounts, Breakdown, Holder, Release
 from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import holders, wording
@@ -17,8 +18,8 @@ from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Note, Prose, Table
-from jupyter_memmagic.views.report import report
 from jupyter_memmagic.views.rows import allocator_row, gpu_rows
+from jupyter_memmagic.views.trace import trace_page
 
 
 def _curve(curve: Curve) -> list[Block]:
@@ -27,7 +28,7 @@ def _curve(curve: Curve) -> list[Block]:
 
 
 _PAGES: dict[type, Callable[[Any], list[Block]]] = {
-    Trace: report,
+    Trace: trace_page,
     Usage: lambda usage: [usage_table([(wording.change(usage, still="no change"), usage)])],
     Line: lambda line: [line_table([line])],
     Stage: lambda stage: [stage_table([stage], 1)],

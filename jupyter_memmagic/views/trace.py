@@ -6,19 +6,17 @@ from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.cluster import cluster_rows, worker_table
-from jupyter_memmagic.views.details import details
+from jupyter_memmagic.views.details import LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOLD, details
 from jupyter_memmagic.views.holders import change_table, finding_note, legend
 from jupyter_memmagic.views.lines import line_table, notable_lines, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
 from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row, usage_row
 from jupyter_memmagic.views.svg import sparkline
 
-_LINES_SHOWN = 6
 _STAGES_SHOWN = 8
-_VARIABLES_SHOWN = 4
 
 
-def report(trace: Trace) -> list[Block]:
+def trace_page(trace: Trace) -> list[Block]:
     blocks: list[Block] = []
     if trace.label:
         blocks.append(Table([[Text(shorten(trace.label, 80), "strong")]]))
@@ -28,7 +26,7 @@ def report(trace: Trace) -> list[Block]:
     return [*blocks, Fold([Text("details", "faint")], _details(trace))]
 
 
-def brief_report(trace: Trace) -> list[Block]:
+def brief_page(trace: Trace) -> list[Block]:
     summary = ram_row(trace)
     others = [("children", trace.children), ("Dask", total_usage(trace.workers))]
     for gpu in filter(wording.is_in_use, trace.gpus):
@@ -58,11 +56,13 @@ def _details(trace: Trace) -> list[Block]:
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
     floor = max([MIB, *(abs(holder.delta_bytes or 0) / 50 for holder in trace.variables)])
-    variables = [h for h in trace.variables[:_VARIABLES_SHOWN] if abs(h.delta_bytes or 0) >= floor]
+    variables = [
+        h for h in trace.variables[:VARIABLES_ABOVE_FOLD] if abs(h.delta_bytes or 0) >= floor
+    ]
     tables = [
         Table(headline, right=(1,)),
         stage_table(trace.stages, _STAGES_SHOWN),
-        line_table(notable_lines(trace.lines, _LINES_SHOWN)),
+        line_table(notable_lines(trace.lines, LINES_ABOVE_FOLD)),
         change_table(variables),
     ]
     blocks: list[Block] = [table for table in tables if table.rows]

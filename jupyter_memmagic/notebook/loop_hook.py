@@ -10,7 +10,7 @@ from jupyter_memmagic.tracing.sources import CellSource
 from jupyter_memmagic.tracing.tracer import Tracer
 
 
-class LoopMarks(ast.NodeTransformer):
+class LoopHook(ast.NodeTransformer):
     def __init__(self, shell: InteractiveShell, tracer: Tracer) -> None:
         self._shell, self._tracer = shell, tracer
         self._expected: list[tuple[Recording, CellSource]] = []

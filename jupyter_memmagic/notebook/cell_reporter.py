@@ -9,21 +9,22 @@ from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import movement
-from jupyter_memmagic.tracing.bulletin import Bulletin
+from jupyter_memmagic.tracing.finding_list import FindingList
 from jupyter_memmagic.tracing.history import Entry
 from jupyter_memmagic.tracing.recording import Recording
 from jupyter_memmagic.tracing.tracer import Tracer
+from jupyter_memmagic.tracing.variable_list import VariableList
 
 _SLOW_S = 0.2
 _MOVED_BYTES = 4 * MIB
 
 
-class Reporter:
+class CellReporter:
     def __init__(self, shell: Any, tracer: Tracer) -> None:
         self.every_cell = False
         self.alarms = Alarms(shell, tracer)
         self._shell, self._tracer = shell, tracer
-        self._bulletin = Bulletin(tracer)
+        self._variables, self._findings = VariableList(tracer), FindingList(tracer)
 
     def report(
         self,
@@ -55,6 +56,6 @@ class Reporter:
             else:
                 for finding in findings:
                     output.show(finding)
-        sizes = {figure: gauge.last for figure, gauge in span.gauges.items()}
-        self._bulletin.after_cell(subject.execution_count, sizes)
-        self._bulletin.post(subject.cell_id or subject.source, subject.execution_count, findings)
+        self._tracer.inventory.note_bindings(subject.execution_count)
+        self._variables.after_cell({figure: gauge.last for figure, gauge in span.gauges.items()})
+        self._findings.after_cell(subject, findings)

@@ -12,6 +12,7 @@ from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
 from jupyter_memmagic.recorder.store import new_journal_path
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Status
 from jupyter_memmagic.records.usage import movement
 from jupyter_memmagic.tracing.recording import Recording, Subject, is_line_figure
@@ -40,8 +41,8 @@ class RecorderLink:
         self._client = RecorderClient(hello)
         self._journalled: int | None = None
         self._has_gpus = self._alone = False
-        self._nothing_on_gpus: dict[str, int] = {}
-        self._known_at_start: tuple[int, dict[str, int]] = (0, {})
+        self._nothing_on_gpus: Sizes = {}
+        self._known_at_start: tuple[int, Sizes] = (0, {})
         self._last_summary: Message = {}
         self._pending = 0
         self._told_journal_fault: str | None = None
@@ -63,9 +64,7 @@ class RecorderLink:
             self._client.settle()
         return self._cards or []
 
-    def begin(
-        self, number: int, subject: Subject, resident: int | None, outermost: bool
-    ) -> dict[str, int]:
+    def begin(self, number: int, subject: Subject, resident: int | None, outermost: bool) -> Sizes:
         """Returns the GPU figures at the start of a detailed trace."""
         message: Message = {"type": "begin", "id": number, "exact": subject.detailed}
         if outermost:
@@ -110,7 +109,7 @@ class RecorderLink:
         self._client.tell(message)
         self._client.stand(kind, message)
 
-    def gpu_sizes(self) -> dict[str, int]:
+    def gpu_sizes(self) -> Sizes:
         return self._gpu_sizes(self._client.ask({"type": "gpus"})) if self._has_gpus else {}
 
     def end(self, recording: Recording, status: Status, on_summary: OnAnswer) -> None:
@@ -193,7 +192,7 @@ class RecorderLink:
         }
         return last | {"before": before, "after": after, "curves": curves}
 
-    def _known(self) -> dict[str, int]:
+    def _known(self) -> Sizes:
         """The recorder's figures while the kernel has no children and uses no GPU."""
         shm = read_shm()
         on_host = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
@@ -202,7 +201,7 @@ class RecorderLink:
     def _receive_cards(self, answer: Message) -> None:
         self._cards = answer["gpus"]
 
-    def _gpu_sizes(self, answer: Message | None) -> dict[str, int]:
+    def _gpu_sizes(self, answer: Message | None) -> Sizes:
         sizes = answer["sizes"] if answer else {}
         on_gpus = {f: size for f, size in sizes.items() if figures.split_gpu_figure(f)}
         # Asking costs a round trip a statement, which an unused integrated GPU is not worth.

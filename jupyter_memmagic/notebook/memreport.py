@@ -1,13 +1,13 @@
 """What `%memreport` and `mm.report()` do."""
 
 import argparse
-import keyword
 import os
 import shlex
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NoReturn
 
+from jupyter_memmagic.notebook.options import is_variable_name
 from jupyter_memmagic.records.report import Report
 from jupyter_memmagic.records.report_json import ReportError, read_report
 from jupyter_memmagic.tracing import current
@@ -93,6 +93,6 @@ def _count(word: str) -> int:
 
 
 def _variable(word: str) -> str:
-    if not word.isidentifier() or keyword.iskeyword(word):
+    if not is_variable_name(word):
         raise argparse.ArgumentTypeError(f"{word!r} is not a variable name")
     return word

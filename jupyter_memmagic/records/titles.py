@@ -1,0 +1,11 @@
+"""The one line by which a cell is listed."""
+
+_LINES_LOOKED_AT = 200
+
+
+def cell_title(source: str) -> str:
+    """The first that says something: no magic's header or ruler, and if possible no import."""
+    lines = [line.strip() for line in source.splitlines()[:_LINES_LOOKED_AT] if line.strip()]
+    telling = [line for line in lines if not line.startswith("%%") and line.strip("#%-= ")]
+    working = [line for line in telling if not line.startswith(("import ", "from "))]
+    return (working or telling or lines or [""])[0]
