@@ -107,7 +107,7 @@ def rows(array: Any, shape: tuple[int, ...]) -> Any:
 
 
 def dtype_name(array: Any) -> str:
-    dtype = array.dtype if hasattr(array, "dtype") else rows(array, shape_at(array, 1)).dtype
+    dtype = _dtype(array)
     return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
@@ -115,8 +115,12 @@ def total_bytes(value: Any) -> int:
     return sum(math.prod(map(int, array.shape)) * _item_size(array) for array in arrays(value))
 
 
+def _dtype(array: Any) -> Any:
+    return array.dtype if hasattr(array, "dtype") else rows(array, shape_at(array, 1)).dtype
+
+
 def _item_size(array: Any) -> int:
-    dtype = array.dtype if hasattr(array, "dtype") else rows(array, shape_at(array, 1)).dtype
+    dtype = _dtype(array)
     return int(getattr(dtype, "itemsize", None) or getattr(dtype, "size", 8))
 
 
@@ -136,24 +140,3 @@ def spatial_lengths(example: Any) -> frozenset[int]:
     elif "int" not in dtype_name(first):
         sides = []
     return frozenset(n for n in sides if n >= _SHORTEST_HALVED)
-
-
-def refusal(request: Request, batch: int, culprit: str, reason: str) -> EstimateError:
-    """The error for a failure in the user's `model`, `loss`, `optimizer` or `step`."""
-    shapes = describe(request.example, batch)
-    if culprit == "model":
-        return EstimateError(
-            f"The model cannot take a batch of shape {shapes}: {reason}. Pass an example with the "
-            "shape and type that the model expects, and with the batch as its first axis."
-        )
-    if culprit == "loss":
-        given = describe(request.target, batch)
-        target = f"a target of shape {given}" if given else "a made-up target"
-        return EstimateError(
-            f"The loss failed on the model's output and {target}: {reason}. Pass the target and "
-            "the loss that you train with."
-        )
-    return EstimateError(
-        f"The {culprit} failed for a batch of shape {shapes}: {reason}. Check that one training "
-        "step runs by itself, or pass `step(model, example, target, optimizer)` to do it."
-    )

@@ -35,13 +35,3 @@ class Request:
     @property
     def mixed(self) -> bool:
         return self.precision in ("float16", "bfloat16")
-
-
-def gist(error: BaseException) -> str:
-    """The informative line of a framework's error, which can run to pages."""
-    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "")
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    wrappers = ("in user code", "File ", "Exception encountered")
-    telling = [line for line in lines if not line.startswith(wrappers)]
-    named = [line for line in telling if line.partition(":")[0].endswith("Error")]
-    return (named or telling or [type(error).__name__])[0][:240].rstrip(".")

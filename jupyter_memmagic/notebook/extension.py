@@ -26,7 +26,7 @@ def load_ipython_extension(shell: Any) -> None:
         shell.register_magics(main, *others, FitMagics(shell), ReportMagics(shell))
         with output.contained():
             main.hooks.join_running_cell()
-            if crash := take_unannounced(of_this_notebook):
+            if _is_watched() and (crash := take_unannounced(of_this_notebook)):
                 print(f"memmagic: {headline(crash)} %memcrash has the details.")
 
 
@@ -43,6 +43,11 @@ def unload_ipython_extension(shell: Any) -> None:
                 shell.magics_manager.magics[kind].pop(name, None)
         shell.configurables[:] = [other for other in shell.configurables if other is not magics]
     current.stop("unload")
+
+
+def _is_watched() -> bool:
+    """Nobody sees what a kernel under `jupyter memmagic run` prints, and a crash is told once."""
+    return "jupyter_memmagic.notebook.runner_link" not in sys.modules
 
 
 def _kernel_id(shell: Any) -> str | None:

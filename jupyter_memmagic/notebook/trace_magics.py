@@ -1,4 +1,4 @@
-"""The magics, and the settings that `%config MemMagic` shows."""
+"""`%memtrace`, `%memwatch`, and the settings that `%config MemMagic` shows."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ class MemMagic(Magics):
 
     @observe("reset_peaks", "history_size")
     def _apply_settings(self, change: object) -> None:
-        self._tracer.reset_peaks = self.reset_peaks
+        self._tracer.allow_resets(self.reset_peaks)
         self._tracer.history.keep(self.history_size)
 
     @no_var_expand

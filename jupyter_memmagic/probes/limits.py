@@ -13,6 +13,7 @@ from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
 
 _STRICT_OVERCOMMIT = 2
+_DECLARING = ("MEM_LIMIT", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE")
 
 
 class LimitProbe:
@@ -84,6 +85,11 @@ class LimitProbe:
                 continue
             if size != resource.RLIM_INFINITY and used is not None:
                 yield Limit(size, used, "rlimit", name)
+
+
+def declared_limits() -> dict[str, str]:
+    """The part of this process's environment that `LimitProbe` reads."""
+    return {name: os.environ.get(name, "") for name in _DECLARING}
 
 
 def is_wsl(proc: str = "/proc") -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from jupyter_memmagic.probes.cgroup import ControlGroups
 from jupyter_memmagic.probes.children import ChildrenProbe
 from jupyter_memmagic.probes.death import how_it_ended, oom_kills
-from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.limits import LimitProbe, declared_limits
 from jupyter_memmagic.probes.process import ProcessMemory, open_process
 from jupyter_memmagic.probes.shm import read_shm
 from jupyter_memmagic.recorder.gpu_source import GpuSource
@@ -30,7 +30,8 @@ class Sampler:
         self.gpus = GpuSource(pid, self.children)
         self._pid = pid
         self._process = open_process(pid)
-        self._limits = LimitProbe(pid)
+        self._declared = declared_limits()
+        self._limits = LimitProbe(pid, self._declared)
         self._memory = ProcessMemory()
         self._limit: tuple[float, int, Limit | None] = (float("-inf"), 0, None)
         self._children_poller = Poller(self._read_children, lambda sizes: _CHILDREN_INTERVAL_S)
@@ -77,6 +78,10 @@ class Sampler:
                 limit, self._limit = fresh, (now, size, fresh)
                 self._count_kills(now)
         return limit
+
+    def declare(self, variables: dict[str, str]) -> None:
+        self._declared.update(variables)
+        self._limit = (float("-inf"), *self._limit[1:])
 
     def set_busy(self, busy: bool) -> None:
         self._children_poller.set_busy(busy)

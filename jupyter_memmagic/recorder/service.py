@@ -61,10 +61,8 @@ class Service:
         while self._sampler.kernel_is_alive():
             due = self._sampled_at + (_BUSY_INTERVAL_S if self._spans else _IDLE_INTERVAL_S)
             messages = self._channel.receive(max(0, due - time.monotonic()))
-            for message in messages:
-                if message["type"] == "exit":
-                    return str(message["reason"])
-                self._handle(message)
+            if reason := self._handle_until_exit(messages):
+                return reason
             if messages and messages[0].get("nap"):
                 time.sleep(_NAP_S)
             if time.monotonic() >= due:
@@ -74,11 +72,17 @@ class Service:
     def _last_words(self) -> str:
         """A kernel may speak and end between two of our turns."""
         while messages := self._channel.receive(0):
-            for message in messages:
-                if message["type"] == "exit":
-                    return str(message["reason"])
-                self._handle(message)
+            if reason := self._handle_until_exit(messages):
+                return reason
         return "died"
+
+    def _handle_until_exit(self, messages: list[Message]) -> str | None:
+        """Returns the reason, if the kernel said goodbye."""
+        for message in messages:
+            if message["type"] == "exit":
+                return str(message["reason"])
+            self._handle(message)
+        return None
 
     def _handle(self, message: Message) -> None:
         kind, answer = message["type"], {}
@@ -98,6 +102,8 @@ class Service:
         elif kind == "cards":
             answer = {"gpus": self._sampler.gpus.describe()}
             self._sample(settled=True)
+        elif kind == "declared":
+            self._sampler.declare(message["variables"])
         elif kind == "end":
             answer = self._end(message)
         if "question" in message:

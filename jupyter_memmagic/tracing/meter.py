@@ -37,9 +37,6 @@ class Meter:
         """As of the last `read`."""
         return self._memory
 
-    def resident(self) -> int | None:
-        return self._process.read().resident
-
     def reset_host_peak(self) -> Reading:
         """Returns the figures that were reset."""
         if not self._process.reset_peak():

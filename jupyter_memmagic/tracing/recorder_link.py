@@ -6,21 +6,21 @@ import time
 from collections.abc import Callable
 
 from jupyter_memmagic.probes.death import process_table
-from jupyter_memmagic.probes.process import has_children
-from jupyter_memmagic.probes.shm import read_shm
+from jupyter_memmagic.probes.limits import declared_limits
 from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.recorder.client import OnAnswer, RecorderClient
+from jupyter_memmagic.recorder.digest import new_row
 from jupyter_memmagic.recorder.store import new_journal_path
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Status
 from jupyter_memmagic.records.usage import movement
 from jupyter_memmagic.tracing.recording import Recording, Subject, is_line_figure
+from jupyter_memmagic.tracing.solitude import Solitude
 
 _MAX_SOURCE_CHARACTERS = 20_000
 _TEND_INTERVAL_S = 0.2
 _CHILDREN_INTERVAL_S = 0.1
-_TOO_BRIEF_TO_SAMPLE_S = 0.002
 
 
 class RecorderLink:
@@ -28,7 +28,7 @@ class RecorderLink:
 
     def __init__(self, kernel_id: str | None) -> None:
         self.journal_path = new_journal_path()
-        header = _row(
+        header = new_row(
             "header",
             pid=os.getpid(),
             host=socket.gethostname(),
@@ -40,11 +40,10 @@ class RecorderLink:
         hello = {"type": "hello", "journal": str(self.journal_path), "header": header}
         self._client = RecorderClient(hello)
         self._journalled: int | None = None
-        self._has_gpus = self._alone = False
-        self._nothing_on_gpus: Sizes = {}
-        self._known_at_start: tuple[int, Sizes] = (0, {})
-        self._last_summary: Message = {}
-        self._pending = 0
+        self._has_gpus = False
+        self._solitude = Solitude()
+        self._last_ended = 0
+        self._declared = declared_limits()
         self._told_journal_fault: str | None = None
         self._told_line = (0, 0)
         self._statement: int | None = None
@@ -69,7 +68,7 @@ class RecorderLink:
         message: Message = {"type": "begin", "id": number, "exact": subject.detailed}
         if outermost:
             self._journalled, self._statement = number, None
-            message["row"] = _row(
+            message["row"] = new_row(
                 "begin",
                 id=number,
                 execution_count=subject.execution_count,
@@ -81,18 +80,15 @@ class RecorderLink:
         # Answers must not pile up while quick cells leave the companion no turn.
         if subject.detailed or number % 16 == 0:
             self._client.tend()
-        if subject.detailed and outermost and self._alone and not has_children():
-            # With no children and no GPU in use, we know all that the recorder would answer.
-            known = self._known()
-            self._known_at_start = (number, known)
+        self._tell_declared_limits()
+        sizes = {}
+        if not subject.detailed:
+            self._client.tell(message | {"nap": True})
+        elif outermost and (known := self._solitude.foresee_start(number)):
             self._has_gpus = False
             self._client.tell(message | {"exact": False, "known": known, "nap": True})
-            sizes = {}
-        elif subject.detailed:
-            sizes = self._gpu_sizes(self._client.ask(message))
         else:
-            self._client.tell(message | {"nap": True})
-            sizes = {}
+            sizes = self._gpu_sizes(self._client.ask(message))
         self._client.stand(f"begin {number}", message)
         return sizes
 
@@ -105,7 +101,7 @@ class RecorderLink:
 
     def note(self, kind: str, **content: object) -> None:
         """Put a row in the journal that holds until the next of its kind."""
-        message = {"type": "note", "row": _row(kind, **content)}
+        message = {"type": "note", "row": new_row(kind, **content)}
         self._client.tell(message)
         self._client.stand(kind, message)
 
@@ -120,24 +116,23 @@ class RecorderLink:
             on_gpus = [f for f in recording.span.gauges if f != figures.HOST and is_line_figure(f)]
             gpu = max(map(recording.span.usage, on_gpus), key=movement, default=None)
             usages = {"host": host.to_dict(), "gpu": gpu and gpu.to_dict()}
-            message["row"] = _row("end", id=number, status=status, **usages)
+            message["row"] = new_row("end", id=number, status=status, **usages)
             self._journalled = None
             self._client.stand("line", None)
         self._client.stand(f"begin {number}", None)
-        if summary := self._foresee_summary(recording):
+        if not self.fault and (summary := self._solitude.foresee_summary(recording)):
             self._client.tell(message | {"exact": False})
             on_summary(summary)
             return
 
         def receive(summary: Message) -> None:
             self._receive_cards(summary)
-            no_children = summary["after"].get(figures.CHILDREN) == 0
-            self._alone = no_children and summary["gpus_unused"] and self._pending == number
-            self._nothing_on_gpus = {f: 0 for f in summary["after"] if f.endswith(figures.OURS)}
-            self._last_summary = summary
+            if self._last_ended == number:
+                self._solitude.learn(summary)
             on_summary(summary)
 
-        self._alone, self._pending = False, number
+        self._last_ended = number
+        self._solitude.doubt()
         self._client.tell(message, receive)
 
     def new_journal_fault(self, summary: Message) -> list[str]:
@@ -172,6 +167,7 @@ class RecorderLink:
         if time.monotonic() - self._tended_at > _TEND_INTERVAL_S:
             self._tended_at = time.monotonic()
             self._client.tend()
+            self._tell_declared_limits()
 
     def close(self, reason: str) -> None:
         self._client.close(reason)
@@ -179,24 +175,11 @@ class RecorderLink:
     def abandon(self) -> None:
         self._client.abandon()
 
-    def _foresee_summary(self, recording: Recording) -> Message | None:
-        """What the recorder would say of a trace too brief to sample, in a kernel that is alone."""
-        (number, before), last, span = self._known_at_start, self._last_summary, recording.span
-        if number != recording.number or span.ended_at - span.started_at > _TOO_BRIEF_TO_SAMPLE_S:
-            return None
-        if not self._alone or last["gpus"] or self.fault or has_children() is not False:
-            return None
-        after = self._known()
-        curves = {
-            f: [(span.started_at, before.get(f, s)), (span.ended_at, s)] for f, s in after.items()
-        }
-        return last | {"before": before, "after": after, "curves": curves}
-
-    def _known(self) -> Sizes:
-        """The recorder's figures while the kernel has no children and uses no GPU."""
-        shm = read_shm()
-        on_host = {figures.CHILDREN: 0} | ({figures.SHM: shm.used} if shm else {})
-        return on_host | self._nothing_on_gpus
+    def _tell_declared_limits(self) -> None:
+        """The recorder has the environment as it was when the extension loaded."""
+        if (declared := declared_limits()) != self._declared:
+            self._declared = declared
+            self._client.tell({"type": "declared", "variables": declared})
 
     def _receive_cards(self, answer: Message) -> None:
         self._cards = answer["gpus"]
@@ -207,10 +190,6 @@ class RecorderLink:
         # Asking costs a round trip a statement, which an unused integrated GPU is not worth.
         self._has_gpus = bool(on_gpus) and not (answer and answer.get("gpus_unused"))
         return on_gpus
-
-
-def _row(kind: str, **content: object) -> Message:
-    return {"type": kind, "t": round(time.time(), 3), **content}
 
 
 def _working_directory() -> str | None:

@@ -14,7 +14,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import jupyter_memmagic as mm
-from tests.support.kernel import is_running, wait_until
+from tests.support.kernel import LOAD, Kernel, is_running, wait_until
 from tests.support.sizes import MIB, about
 from tests.support.stand_in_gpus import card
 
@@ -126,8 +126,8 @@ def test_a_failed_cell_ends_the_run_with_its_explanation(command):
 
 def test_a_dead_kernel(command):
     doomed = "import os, time\nmore = b'x' * 2**27\ntime.sleep(1)\nos.kill(os.getpid(), 9)"
-    command.write(KEEP, doomed, "never = 1")
-    command.env["MEM_LIMIT"] = str(220 * MIB)
+    declare = f"import os\nos.environ['MEM_LIMIT'] = '{220 * MIB}'"
+    command.write(f"{declare}\n{KEEP}", doomed, "never = 1")
     assert command.run() == 4
     assert "The kernel died in cell 2 (number 3 from the top" in command.err
     assert "most likely for lack of memory" in command.out
@@ -135,6 +135,12 @@ def test_a_dead_kernel(command):
     first, last = command.steps
     assert (first.host.delta_bytes, last.host.delta_bytes) == (about(64), about(128))
     assert (last.status, last.source) == ("died", doomed)
+    command.write(KEEP)
+    assert command.run() == 0
+    journals = command.env["JUPYTER_MEMMAGIC_DIR"]
+    env = {"JUPYTER_MEMMAGIC_DIR": journals, "JPY_SESSION_NAME": str(command.notebook)}
+    with Kernel(env=env, load=False) as watched:
+        assert "The kernel died in cell 2" in watched.do(LOAD).stream()
 
 
 @pytest.mark.parametrize(

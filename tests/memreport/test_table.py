@@ -61,7 +61,8 @@ def test_stages_and_blocks_come_below_their_cell():
 
 
 @pytest.mark.parametrize(
-    ("counted_in", "children", "expected"), [(None, 0, 500), ("children", 480, 480), ("host", 0, 0)]
+    ("counted_in", "children", "expected"),
+    [(None, 0, 500), (None, 80, 580), ("children", 480, 480), ("host", 0, 0)],
 )
 def test_a_clusters_workers_are_counted_once(counted_in, children, expected):
     workers = [

@@ -6,7 +6,7 @@ import pytest
 
 from jupyter_memmagic.diagnosis.findings import diagnose
 from jupyter_memmagic.diagnosis.trend import steady_rise
-from jupyter_memmagic.records.case import Case, Loop, LoopSample
+from jupyter_memmagic.records.case import Case, Loop, LoopSample, Stretch
 from jupyter_memmagic.records.census import Census, Part
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.trace import Allocator, Gpu, Trace
@@ -110,3 +110,14 @@ def test_growth_on_a_gpu_and_in_workers():
     assert (on_gpu.bytes, on_gpu.line, in_workers.bytes) == (100 * MIB, 2, 10 * MIB)
     assert "133 more iterations" in on_gpu.summary
     assert in_workers.summary.startswith("The workers' memory")
+
+
+@pytest.mark.parametrize("part", ["device", "device_shared", "shared", "torch.reserved"])
+def test_only_tensors_count_as_growth_on_a_gpu(part):
+    rising = Curve.of((i / 2, i * 100 * MIB) for i in range(41))
+
+    def codes(figure):
+        trace = Trace(gpus=[card(3, 3, "torch", 2, 2)], timeline={figure: rising})
+        return [finding.code for finding in diagnose(Case(trace, stretches=[Stretch(2, 0, 20)]))]
+
+    assert (codes("gpu|0|torch"), codes(f"gpu|0|{part}")) == (["steady-growth"], [])

@@ -38,11 +38,17 @@ def require_trainable(request: Request) -> None:
         raise EstimateError("The model has no trainable weights. Unfreeze some of its layers.")
 
 
-def dtype_of(array: Any, floatx: str = "float32") -> str:
+def dtype_of(array: Any, floatx: str) -> str:
     name = examples.dtype_name(array)
     if name.startswith(("str", "bytes", "object")):
         return "string"
     return floatx if name.startswith("float") else name
+
+
+def inner_optimizer(wanted: Any, keras: Any) -> Any:
+    """From a class, a name or an instance, and without the wrapper that scales the loss."""
+    optimizer = wanted() if isinstance(wanted, type) else keras.optimizers.get(wanted)
+    return getattr(optimizer, "inner_optimizer", optimizer)
 
 
 def layer_name(layer: Any) -> str:

@@ -1,4 +1,4 @@
-"""What Keras models share on either backend: checks, a spare optimizer and a made-up target."""
+"""Readies a Keras 3 model for a traced step, on either backend."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,7 +12,8 @@ from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import common
 from jupyter_memmagic.estimation.keras_models.unbuilt import built_copy
-from jupyter_memmagic.estimation.request import EstimateError, Request, gist
+from jupyter_memmagic.estimation.refusals import gist
+from jupyter_memmagic.estimation.request import EstimateError, Request
 from jupyter_memmagic.estimation.timeline import Timeline
 
 
@@ -51,14 +52,10 @@ def _built_copy(request: Request) -> Any:
     return copy
 
 
-def dtype_of(array: Any) -> str:
-    return common.dtype_of(array, str(keras.config.floatx()))
-
-
 def real_batch(value: Any, batch: int) -> Any:
     return examples.map_arrays(
         lambda a: keras.ops.convert_to_tensor(
-            examples.rows(a, examples.shape_at(a, batch)), dtype_of(a)
+            examples.rows(a, examples.shape_at(a, batch)), common.dtype_of(a, keras.config.floatx())
         ),
         value,
     )
@@ -67,8 +64,7 @@ def real_batch(value: Any, batch: int) -> Any:
 def spare_optimizer(wanted: Any) -> Any:
     """One like the user's, without its state."""
     try:
-        optimizer = wanted() if isinstance(wanted, type) else keras.optimizers.get(wanted)
-        optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+        optimizer = common.inner_optimizer(wanted, keras)
         # The schedule is irrelevant, and a user's own may have no config.
         with replaced(optimizer, "_learning_rate", keras.optimizers.schedules.CosineDecay(1, 1)):
             return type(optimizer).from_config({**optimizer.get_config(), "learning_rate": 0.001})
@@ -115,6 +111,17 @@ def lent(
                 swap(metric, "update_state", lambda *_, **__: None)
                 swap(metric, "result", lambda: 0.0)
         yield layers
+
+
+def blaming_loss(model: Any, step: Any) -> contextlib.AbstractContextManager[None]:
+    """Within this, `step.culprit` turns to the loss once the model has got that far."""
+    compute_loss = model._compute_loss
+
+    def blamed(*args: Any, **kwargs: Any) -> Any:
+        step.culprit = "loss"
+        return compute_loss(*args, **kwargs)
+
+    return replaced(model, "_compute_loss", blamed)
 
 
 def optimizers(request: Request) -> dict[str, Any]:

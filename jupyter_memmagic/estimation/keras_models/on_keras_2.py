@@ -3,15 +3,17 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import common
-from jupyter_memmagic.estimation.keras_models.graph_walk import SCOPE, GraphWalk, bytes_of
-from jupyter_memmagic.estimation.request import EstimateError, Request, gist
+from jupyter_memmagic.estimation.keras_models.graph_step import GraphStep, dense
+from jupyter_memmagic.estimation.keras_models.graph_walk import bytes_of
+from jupyter_memmagic.estimation.refusals import gist, refusal
+from jupyter_memmagic.estimation.request import EstimateError, Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 # Large enough that an optimizer's counters, and state kept by row or column, hardly show.
@@ -35,16 +37,13 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
     except EstimateError:
         raise
     except Exception as error:
-        raise examples.refusal(request, batch, step.culprit, gist(error)) from None
+        raise refusal(request, batch, step.culprit, gist(error)) from None
     return step.timeline
 
 
-class _Step:
+class _Step(GraphStep):
     def __init__(self, request: Request) -> None:
-        self._request, self._model = request, request.model
-        self.timeline = Timeline()
-        self.culprit = "model"
-        self._layer_names: list[str] = []
+        super().__init__(request)
         # It was published as `keras` and as `tf_keras`.
         self._base: Any = next(
             k for k in reversed(type(self._model).__mro__) if k.__name__ == "Model"
@@ -62,9 +61,7 @@ class _Step:
                 "`keras.mixed_precision.set_global_policy`, and build it again."
             )
         self.timeline.traits |= {"mixed"} if mixed else set()
-        owners = {id(v): common.layer_name(layer) for layer in layers for v in layer.weights}
-        for weight in model.weights:
-            self.timeline.allocate(bytes_of(weight), Kind.WEIGHT, owners[id(weight)])
+        self._allocate_weights(layers)
         with contextlib.ExitStack() as stack:
             stack.callback(model._clear_losses)
             for layer in layers:
@@ -74,23 +71,11 @@ class _Step:
             yield
 
     def walk_graph(self, batch: int) -> None:
-        request = self._request
-        data = (request.example, request.target if request.training else None)
-        specs = [
-            tf.TensorSpec(examples.shape_at(a, batch, request.halved), common.dtype_of(a))
-            for a in examples.arrays(data)
-        ]
-        loss = self._set_up_training() if request.training else None
-
-        def step(*tensors: Any) -> Any:
-            remaining = iter(tensors)
-            example, target = examples.map_arrays(lambda _: next(remaining), data)
-            if loss is None:
-                return self._model(example, training=False)
-            return self._gradients(example, target, loss)
-
-        graph = tf.function(step, autograph=False).get_concrete_function(*specs).graph
-        GraphWalk(self.timeline, self._layer_names).step(graph, len(specs), request.training)
+        specs = self._specs(batch, self._keras.backend.floatx())
+        if self._request.training:
+            self._walk(partial(self._gradients, loss=self._set_up_training()), specs)
+        else:
+            self._walk(lambda example, _: self._model(example, training=False), specs)
 
     def _set_up_training(self) -> Any:
         """Allocates the optimizer's state, and returns a loss that tracks nothing of the user's."""
@@ -106,10 +91,8 @@ class _Step:
 
     def _copies_in_optimizer(self) -> int:
         """How many tensors of a weight's size a spare optimizer keeps, after one real update."""
-        wanted = self._request.optimizer
         try:
-            optimizer = wanted() if isinstance(wanted, type) else self._keras.optimizers.get(wanted)
-            optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+            optimizer = common.inner_optimizer(self._request.optimizer, self._keras)
             with replaced(optimizer, "_learning_rate", 0.001), tf.device("CPU"):
                 spare = type(optimizer).from_config({**optimizer.get_config(), "learning_rate": 1})
                 weight = tf.Variable(tf.zeros(_PROBE_SHAPE))
@@ -129,9 +112,4 @@ class _Step:
             if target is None:
                 target = common.made_up_target(self._request, output, self.timeline, tf.zeros)
             value = loss(target, output, regularization_losses=model.losses)
-        gradients = tape.gradient(value, model.trainable_variables)
-        return [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
-
-    def _scope(self, name: str) -> Any:
-        self._layer_names.append(name)
-        return tf.name_scope(f"{SCOPE}{len(self._layer_names) - 1}")
+        return dense(tape.gradient(value, model.trainable_variables))

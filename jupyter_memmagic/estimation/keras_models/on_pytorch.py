@@ -68,17 +68,13 @@ def _run(request: Request, batch: int, stage: Stage) -> None:
 
 def _rehearse(request: Request, stage: Stage, stack: contextlib.ExitStack) -> None:
     """Until `stack` closes, `train_step` clears the twins' gradients and uses spare optimizers."""
-    model, compute_loss = request.model, request.model._compute_loss
-
-    def blamed_loss(*args: Any, **kwargs: Any) -> Any:
-        stage.culprit = "loss"
-        return compute_loss(*args, **kwargs)
+    model = request.model
 
     def zero_grad(layer: Any, *_: Any, **__: Any) -> None:
         for weight in layer.weights:
             weight.value.grad = None
 
-    stack.enter_context(replaced(model, "_compute_loss", blamed_loss))
+    stack.enter_context(keras_3.blaming_loss(model, stage))
     for layer in model._flatten_layers():
         stack.enter_context(replaced(layer, "zero_grad", partial(zero_grad, layer)))
     for name, wanted in keras_3.optimizers(request).items():

@@ -17,7 +17,8 @@ from jupyter_memmagic.estimation.pytorch.kernels import cuda_kernels
 from jupyter_memmagic.estimation.pytorch.recorder import Recorder
 from jupyter_memmagic.estimation.pytorch.twin import Twins
 from jupyter_memmagic.estimation.pytorch.values import MAX_KNOWN_ELEMENTS
-from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request, gist
+from jupyter_memmagic.estimation.refusals import gist, refusal
+from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 # With the first step, which makes the optimizer's state, and the second, which is traced.
@@ -44,7 +45,7 @@ class Stage:
                 raise NeedsValues(self.recorder.missed_values) from None
             if self.device == "meta" and re.search(r"\bmeta\b", str(error), re.IGNORECASE):
                 raise NeedsValues(gist(error)) from None
-            raise examples.refusal(request, batch, self.culprit, gist(error)) from None
+            raise refusal(request, batch, self.culprit, gist(error)) from None
         return self.timeline
 
     @contextlib.contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from jupyter_memmagic.estimation.request import EstimateError, gist
+from jupyter_memmagic.estimation.refusals import gist
+from jupyter_memmagic.estimation.request import EstimateError
 
 _CONTAINERS = (list, tuple, set, dict)
 

@@ -110,8 +110,8 @@ def _stages(trace: Trace, whole: Step) -> Iterator[Step]:
 def _workers(trace: Trace) -> Usage:
     """A local cluster's workers are in the figure of the kernel or of its children already."""
     apart = [w for w in trace.workers if w.counted_in is None]
-    cluster = add_usages(list({w.process or w.address: w.host for w in apart}.values()))
-    return max(trace.children, cluster, key=lambda usage: usage.peak_bytes or 0)
+    usages = [trace.children, *{w.process or w.address: w.host for w in apart}.values()]
+    return add_usages([usage for usage in usages if usage.peak_bytes] or [trace.children])
 
 
 def _taken(gpu: Gpu) -> tuple[Usage, list[str]]:

@@ -25,6 +25,9 @@ export interface ChartEvents {
 }
 
 const HEIGHT = 124;
+const Y_AXIS_WIDTH = 48;
+/** A time closer to the right edge than this would be cut off. */
+const HALF_A_LABEL = 22;
 const FONT = "10px system-ui, sans-serif";
 /** Reads on light and dark alike, as do the lines' colours. */
 const GREY = "#858b93";
@@ -42,10 +45,16 @@ export function alignLines(lines: Line[]): uPlot.AlignedData {
   return uPlot.join(tables);
 }
 
-function clockLabels(_: uPlot, times: number[], _axis: number, _space: number, step: number) {
+function clockLabels(plot: uPlot, times: number[], _axis: number, _space: number, step: number) {
   const second = step < 60 ? "2-digit" : undefined;
   const style = { hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" } as const;
-  return times.map((time) => new Date(time * 1000).toLocaleTimeString([], style));
+  const { min = 0, max = 0 } = plot.scales.x ?? {};
+  const pixelsASecond = (plot.width - Y_AXIS_WIDTH) / (max - min);
+  return times.map((time) =>
+    (max - time) * pixelsASecond < HALF_A_LABEL
+      ? null
+      : new Date(time * 1000).toLocaleTimeString([], style),
+  );
 }
 
 export class Chart {
@@ -100,7 +109,7 @@ export class Chart {
           },
           {
             ...axis,
-            size: 48,
+            size: Y_AXIS_WIDTH,
             space: 24,
             incrs: BINARY_STEPS,
             grid: { stroke: FAINT, width: 1 },

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import marshal
 import os
 import pickle
 import sys
 import uuid
 import weakref
 from concurrent.futures import Future
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Any
 
@@ -93,13 +95,17 @@ class DaskCluster:
 class _Call:
     """Unpickles as the result of calling a function of a neighbouring file.
 
-    The file travels as source, since bytecode can crash a cluster with another Python.
+    Compiling it costs a worker more than answering does. Bytecode can crash another release of
+    Python, so the source travels too.
     """
 
     def __init__(self, module: str, function: str, *arguments: object) -> None:
         source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
-        self._scope = {"__name__": module, "source": source, "arguments": arguments}
-        self._expression = f"exec(source, globals()) or {function}(*arguments)"
+        code = marshal.dumps(compile(source, f"<memmagic {module}>", "exec"))
+        self._scope = {"__name__": module, "source": source, "code": code, "arguments": arguments}
+        same = f"__import__('importlib.util').util.MAGIC_NUMBER == {MAGIC_NUMBER!r}"
+        program = f"__import__('marshal').loads(code) if {same} else source"
+        self._expression = f"exec({program}, globals()) or {function}(*arguments)"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return eval, (self._expression, self._scope)

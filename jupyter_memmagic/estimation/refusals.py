@@ -1,0 +1,35 @@
+"""Puts a failure in the user's code into words."""
+
+from jupyter_memmagic.estimation.examples import describe
+from jupyter_memmagic.estimation.request import EstimateError, Request
+
+
+def gist(error: BaseException) -> str:
+    """The informative line of a framework's error, which can run to pages."""
+    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "")
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    wrappers = ("in user code", "File ", "Exception encountered")
+    telling = [line for line in lines if not line.startswith(wrappers)]
+    named = [line for line in telling if line.partition(":")[0].endswith("Error")]
+    return (named or telling or [type(error).__name__])[0][:240].rstrip(".")
+
+
+def refusal(request: Request, batch: int, culprit: str, reason: str) -> EstimateError:
+    """The error for a failure in the user's `model`, `loss`, `optimizer` or `step`."""
+    shapes = describe(request.example, batch)
+    if culprit == "model":
+        return EstimateError(
+            f"The model cannot take a batch of shape {shapes}: {reason}. Pass an example with the "
+            "shape and type that the model expects, and with the batch as its first axis."
+        )
+    if culprit == "loss":
+        given = describe(request.target, batch)
+        target = f"a target of shape {given}" if given else "a made-up target"
+        return EstimateError(
+            f"The loss failed on the model's output and {target}: {reason}. Pass the target and "
+            "the loss that you train with."
+        )
+    return EstimateError(
+        f"The {culprit} failed for a batch of shape {shapes}: {reason}. Check that one training "
+        "step runs by itself, or pass `step(model, example, target, optimizer)` to do it."
+    )
