@@ -65,7 +65,7 @@ def empty_cell(rounds):
     print_row("against memray", [f"{seconds / added[MEMRAY]:.3f}" for seconds in added.values()])
 
 
-def slowdown(rounds):
+def slowdown(rounds, tools=(CONTROL, *TOOLS)):
     """One kernel runs all the tools in turn, since two processes differ by more than most cost.
 
     The work is timed inside the cell, between two plain runs, against the machine's drift.
@@ -78,7 +78,6 @@ def slowdown(rounds):
         kernel.do(tool.stop)
         return kernel.get("took - began")
 
-    tools = (CONTROL, *TOOLS)
     print_heading("Slowdown", tools)
     for name, (setup, code) in TIMED.items():
         ratios = {tool: [] for tool in tools}
@@ -90,6 +89,11 @@ def slowdown(rounds):
                     ratios[tool].append(2 * seconds / (earlier + later))
                     earlier = later
         print_row(f"{name} ({earlier:.1f} s)", map(_median_and_error, ratios.values()))
+
+
+def own_slowdown(rounds):
+    """A few per cent are lost in the noise of one run, so ours alone gets many more."""
+    slowdown(rounds * 8, (CONTROL, OURS))
 
 
 def _median_and_error(values):
@@ -117,4 +121,4 @@ def own_memory(rounds):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, empty_cell, own_memory, slowdown)
+    run_parts(__doc__, accuracy, empty_cell, own_memory, slowdown, own_slowdown)

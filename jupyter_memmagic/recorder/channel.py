@@ -7,6 +7,8 @@ import selectors
 import socket
 from typing import Any
 
+from jupyter_memmagic.recorder.digest import encode
+
 Message = dict[str, Any]
 
 _MAX_BACKLOG_BYTES = 2**20
@@ -35,7 +37,7 @@ class Channel:
         self.backlogged = False
 
     def send(self, message: Message) -> None:
-        self._unsent += json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        self._unsent += encode(message)
         self._flush()
 
     def receive(self, timeout_s: float) -> list[Message]:

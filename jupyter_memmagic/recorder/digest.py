@@ -16,6 +16,7 @@ _RECENT_SAMPLES = 300
 _OLDER_STRETCHES = 200
 _MAX_CELLS = 500
 _MAX_SOURCE_CHARACTERS = 150_000
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 class Digest:
@@ -84,7 +85,7 @@ def new_row(kind: str, **content: object) -> Row:
 
 
 def encode(row: Row) -> bytes:
-    return json.dumps(row, separators=(",", ":")).encode() + b"\n"
+    return _ENCODER.encode(row).encode() + b"\n"
 
 
 def _points(row: Row) -> Iterator[tuple[str, Point]]:

@@ -16,6 +16,7 @@ from jupyter_memmagic.tracing.gpus import GpuTable
 from jupyter_memmagic.tracing.lines import build_lines
 from jupyter_memmagic.tracing.recording import MAX_STAGES, Recording
 from jupyter_memmagic.tracing.sources import Sources
+from jupyter_memmagic.tracing.surrounding_code import in_functions_loop
 
 
 class Ending(NamedTuple):
@@ -103,7 +104,9 @@ def assemble(
     if ending.examination is None:
         return case
     places = {p for s in recording.statements for shares in s.shares.values() for p in shares}
-    looping = frozenset(sources.locate(p.filename, p.line)[1] for p in places if sources.in_loop(p))
+    looping = frozenset(
+        sources.locate(p.filename, p.line)[1] for p in places if in_functions_loop(p)
+    )
     case = replace(
         case, looping_lines=looping, copied_by_workers=summary["copied"] if summary else 0
     )

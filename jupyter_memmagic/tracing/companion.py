@@ -6,54 +6,46 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from jupyter_memmagic.tracing.pace import HURRIED_S, Pace, Rise
+
 _IDLE_S = 1.0
 _QUIET_S = 0.25
-_STEADY_S = 0.02
-_HURRIED_S = 0.002
-_HURRY_FOR_S = 0.06
-# Hurried ticks take time from the user's code, so they are rationed while it computes.
-_HURRIED_RESERVE = 40
-_HURRIED_A_SECOND = 8
-# Each beat also costs the user's thread a handover of the GIL, which this does not count.
-_SHARE_OF_A_CORE = 0.004
-_SLOWEST_S = 0.1
 
 
 class Beat(NamedTuple):
-    """The process's load since the last beat, and how long this one waited for the GIL."""
-
+    # The process's, since the last beat.
     load: float
+    # How long this beat waited for the GIL, and how long the process had worked before that.
     late_s: float
+    unseen_s: float
 
 
 class Companion:
-    """Calls `on_beat`, which says whether memory moved, at a pace that suits the work.
+    """Calls `on_beat` at a pace that suits the work.
 
     It is no `threading.Thread`, so code that joins every thread does not wait for it.
     """
 
-    def __init__(self, on_beat: Callable[[Beat], bool]) -> None:
+    def __init__(self, on_beat: Callable[[Beat], Rise | None]) -> None:
         self._on_beat = on_beat
-        self._interval_s: float | None = _IDLE_S
+        self._pace = Pace()
+        self._running = self._sampling = self._stopping = False
         self._bell, self._stopped = _thread.allocate_lock(), _thread.allocate_lock()
         self._stopped.acquire()
-        self._hurry_until = 0.0
         self._since = (time.monotonic(), time.process_time())
-        self._credit = float(_HURRIED_RESERVE)
         _thread.start_new_thread(self._run, ())
 
-    def pace(self, running: bool, sampling: bool) -> None:
-        self._interval_s = _STEADY_S if sampling else _QUIET_S if running else _IDLE_S
+    def set_work(self, running: bool, sampling: bool) -> None:
+        self._running, self._sampling = running, sampling
 
     def wake(self) -> None:
         """Sampled code is about to run. Any earlier, and the thread would only be in our way."""
-        self._credit = _HURRIED_RESERVE
+        self._pace.restart()
         self._since = (time.monotonic(), time.process_time())
-        self._hurry_until = self._since[0] + 3 * _HURRIED_S
         self._ring()
 
     def stop(self) -> None:
-        self._interval_s = None
+        self._stopping = True
         self._ring()
         self._stopped.acquire(timeout=1)
 
@@ -62,27 +54,23 @@ class Companion:
             self._bell.release()
 
     def _run(self) -> None:
-        cost = own_cpu = 0.0
-        while self._interval_s is not None:
-            pause = self._pause(self._interval_s, cost)
-            due = time.monotonic() + pause
-            rung = self._bell.acquire(timeout=pause)
+        own_cpu = 0.0
+        while not self._stopping:
+            pause_s = self._pause_s()
+            due = time.monotonic() + pause_s
+            rung = self._bell.acquire(timeout=pause_s)
             now, cpu, started = time.monotonic(), time.process_time(), time.thread_time()
-            then, cpu_then = self._since
-            self._since = (now, cpu)
-            if rung and now - then < _HURRIED_S:  # Nothing has had time to happen.
+            (then, cpu_then), self._since = self._since, (now, cpu)
+            if rung and now - then < HURRIED_S:  # Nothing has had time to happen.
                 continue
             load = (cpu - cpu_then - (started - own_cpu)) / max(now - then, 1e-6)
-            if self._on_beat(Beat(load, late_s=now - (then if rung else due))):
-                # While the process mostly waits, hurrying costs it nothing.
-                self._hurry_until = now + _HURRY_FOR_S * (1 if load > 0.5 else 4)
-            self._credit = min(_HURRIED_RESERVE, self._credit + (now - then) * _HURRIED_A_SECOND)
-            if pause < _STEADY_S and load > 0.5:
-                self._credit -= 1
-            cost, own_cpu = min(time.thread_time() - started, 1.5 * cost + 1e-5), started
+            late_s, own_cpu = max(0.0, now - (then if rung else due)), started
+            unseen_s = max(0.0, min(1.0, load) * (now - then) - late_s)
+            rise = self._on_beat(Beat(load, late_s, unseen_s))
+            self._pace.note_beat(now - then, load, time.thread_time() - started, rise)
         self._stopped.release()
 
-    def _pause(self, interval_s: float, cost_s: float) -> float:
-        if interval_s == _STEADY_S and self._credit >= 1 and time.monotonic() < self._hurry_until:
-            return max(_HURRIED_S, 10 * cost_s)
-        return max(interval_s, min(_SLOWEST_S, cost_s / _SHARE_OF_A_CORE))
+    def _pause_s(self) -> float:
+        if self._sampling:
+            return self._pace.pause_s()
+        return _QUIET_S if self._running else _IDLE_S

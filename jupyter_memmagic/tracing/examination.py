@@ -8,6 +8,7 @@ from jupyter_memmagic.diagnosis.growth import rises
 from jupyter_memmagic.heap import roots
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.allocators import read_levels
+from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import HEAP, Case, HeapLevels, Loop, Stretch
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.holdings import changed_holders
@@ -101,7 +102,8 @@ class Examination:
 
     def _read_in_loop(self) -> Sizes | None:
         try:
-            return self._read() | self.heap.read()
+            sizes = self._read()
+            return sizes | self.heap.read(sizes.get(figures.HOST, 0))
         except Exception:  # Our failure must not end the user's loop.
             return None
 

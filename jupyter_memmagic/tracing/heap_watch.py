@@ -7,9 +7,12 @@ from jupyter_memmagic.probes.allocators import malloc_counts
 from jupyter_memmagic.records.case import BLOCKS, HEAP
 from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.units import MIB
 
 _INTERVAL_S = 0.03
 _SHARE_OF_A_CORE = 0.005
+_WORTH_COUNTING_BYTES = 4 * MIB
+_AFFORDABLE_S = 0.005
 
 
 class HeapWatch:
@@ -18,7 +21,9 @@ class HeapWatch:
     def __init__(self) -> None:
         self.curve = Thinner()
         self._due = 0.0
-        self._blocks_affordable = True
+        # None once counting has proved too slow.
+        self._blocks: int | None = 0
+        self._counted_at = (0, 0)
 
     def on_beat(self) -> None:
         now, started = time.monotonic(), time.thread_time()
@@ -26,11 +31,15 @@ class HeapWatch:
             self.curve.add(now, counts[0])
             self._due = now + max(_INTERVAL_S, (time.thread_time() - started) / _SHARE_OF_A_CORE)
 
-    def read(self) -> Sizes:
+    def read(self, resident: int) -> Sizes:
+        """Objects are ten times dearer to count than bytes, so only once memory has moved."""
         counts = malloc_counts()
-        sizes = {HEAP: counts[0]} if counts else {}
-        if self._blocks_affordable:
+        in_use, (resident_then, in_use_then) = counts[0] if counts else 0, self._counted_at
+        moved = max(abs(resident - resident_then), abs(in_use - in_use_then))
+        if self._blocks is not None and moved >= _WORTH_COUNTING_BYTES:
             started = time.thread_time()
-            sizes[BLOCKS] = sys.getallocatedblocks()
-            self._blocks_affordable = time.thread_time() - started < 0.005
-        return sizes
+            blocks = sys.getallocatedblocks()
+            self._blocks = blocks if time.thread_time() - started < _AFFORDABLE_S else None
+            self._counted_at = (resident, in_use)
+        sizes = {HEAP: in_use if counts else None, BLOCKS: self._blocks}
+        return {figure: size for figure, size in sizes.items() if size is not None}

@@ -8,11 +8,11 @@ from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.trace import Line, line_movement
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage, largest, movement
-from jupyter_memmagic.tracing.attribution import Place, Share
 from jupyter_memmagic.tracing.evidence import Evidence
 from jupyter_memmagic.tracing.gpus import GpuTable
+from jupyter_memmagic.tracing.ledger import Share
 from jupyter_memmagic.tracing.recording import Recording, Statement, is_line_figure
-from jupyter_memmagic.tracing.sources import Sources
+from jupyter_memmagic.tracing.sources import Place, Sources
 
 _MAX_LINES = 300
 # Samples land on these most often, and the growth that they see there is another line's.

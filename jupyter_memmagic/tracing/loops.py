@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterator
 from types import WrapperDescriptorType
 from typing import Any
 
-from jupyter_memmagic.records.case import LoopSample
+from jupyter_memmagic.records.case import BLOCKS, LoopSample
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.units import KIB
 
 # Rewritten code calls this in the user's frame, where `iter` may mean something else.
 iter = builtins.iter
 
 _MAX_SAMPLES = 128
-_ALWAYS_SAMPLED = 16
-_SHARE_OF_THE_LOOP = 0.004
+# A verdict takes four iterations. Up to sixteen are all sampled while memory sets records.
+_ALWAYS_SAMPLED, _SAMPLED_WHILE_RISING = 4, 16
+_RECORD_BYTES = 128 * KIB
+_SHARE_OF_THE_LOOP = 0.002
 # Below this, even counting costs too much, and the loop is left to run by itself.
 _SHORTEST_ITERATION_S = 30e-6
 
@@ -59,7 +62,7 @@ class LoopWatch:
             self.samples.append(LoopSample(self._done, started, sizes))
         if len(self.samples) > _MAX_SAMPLES:
             self.samples, self._stride = self.samples[::2], self._stride * 2
-        if sizes is not None and self._done >= _ALWAYS_SAMPLED:
+        if sizes is not None and not self._wants_each():
             cost_s, previous = time.monotonic() - started, self.samples[-2]
             each_s = (started - previous.time_s - cost_s) / (self._done - previous.iteration)
             # The stride at most doubles, in case the iterations are about to get slower.
@@ -68,6 +71,19 @@ class LoopWatch:
             self._stride = max(self._stride, min(int(wanted), 2 * self._stride))
         self.handed_over |= sizes is None
         return 0 if self.handed_over else self._stride
+
+    def _wants_each(self) -> bool:
+        if self._done >= _SAMPLED_WHILE_RISING or self._stride > 1:
+            return False
+        if self._done < _ALWAYS_SAMPLED:
+            return True
+        earlier, latest = self.samples[:-2], self.samples[-2:]
+        return any(
+            size > _RECORD_BYTES + max(old.sizes.get(figure, 0) for old in earlier)
+            for sample in latest
+            for figure, size in sample.sizes.items()
+            if figure != BLOCKS
+        )
 
 
 watches: dict[int, LoopWatch] = {}

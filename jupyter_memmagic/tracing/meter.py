@@ -1,6 +1,7 @@
 """Reads the figures that this process can see of itself."""
 
 import os
+import sys
 
 from jupyter_memmagic.probes.frameworks import all_frameworks
 from jupyter_memmagic.probes.frameworks.base import Framework, FrameworkDevice
@@ -28,7 +29,7 @@ class Meter:
     def read(self) -> Reading:
         reading = self._read_host()
         for framework in self._frameworks:
-            if framework.name not in self.faults:
+            if framework.name in sys.modules and framework.name not in self.faults:
                 reading |= self._read_allocators(framework)
         return reading
 

@@ -8,6 +8,7 @@ from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.companion import Beat
 from jupyter_memmagic.tracing.meter import Meter
+from jupyter_memmagic.tracing.pace import Rise
 from jupyter_memmagic.tracing.recording import Recording, Subject
 from jupyter_memmagic.tracing.sources import Sources
 from jupyter_memmagic.tracing.span import Reading
@@ -80,16 +81,17 @@ class OpenTraces:
         with self._lock:
             return self._meter.read()
 
-    def sample_lines(self, sources: Sources, beat: Beat) -> bool:
-        """Returns whether memory moved by enough to look more often."""
+    def sample_lines(self, sources: Sources, beat: Beat) -> Rise | None:
         with self._lock:
+            if not self.any_detailed():
+                return None
             stacks = {recording: sources.stack(recording.thread) for recording in self._open}
             now, reading = time.monotonic(), self._meter.read()
-            moved = [each.observe(now, reading, stack, beat) for each, stack in stacks.items()]
+            rises = [each.observe(now, reading, stack, beat) for each, stack in stacks.items()]
             host = reading.get(figures.HOST)
             if host and (host.mark or 0) > host.size + MIB and self._may_reset():
                 self._reset(reading)
-            return any(moved)
+            return max(filter(None, rises), default=None)
 
     def _may_reset(self, *opening: Subject) -> bool:
         subjects = [*opening, *(recording.subject for recording in self._open)]

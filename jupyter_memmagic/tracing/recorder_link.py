@@ -80,7 +80,6 @@ class RecorderLink:
         # Answers must not pile up while quick cells leave the companion no turn.
         if subject.detailed or number % 16 == 0:
             self._client.tend()
-        self._tell_declared_limits()
         sizes = {}
         if not subject.detailed:
             self._client.tell(message | {"nap": True})

@@ -9,8 +9,11 @@ from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.attribution import Attribution, Place, Share, Stack, Tick
+from jupyter_memmagic.tracing.attribution import Attribution, Tick
 from jupyter_memmagic.tracing.companion import Beat
+from jupyter_memmagic.tracing.ledger import Share
+from jupyter_memmagic.tracing.pace import Rise
+from jupyter_memmagic.tracing.sources import Place, Stack
 from jupyter_memmagic.tracing.span import Reading, Span
 
 MAX_STAGES = 500
@@ -61,8 +64,8 @@ class Recording:
 
     def observe(
         self, time_s: float, reading: Reading, stack: Stack = (), beat: Beat | None = None
-    ) -> bool:
-        """Take a reading. Returns whether a figure rose by enough to ask which line did it."""
+    ) -> Rise | None:
+        """Take a reading. Returns a rise if there was enough to ask which line did it."""
         since = self.span.ended_at
         earlier = {figure: gauge.last for figure, gauge in self.span.gauges.items()}
         highs = self.span.observe(time_s, reading)
@@ -76,7 +79,7 @@ class Recording:
             if high > max(size, earlier.get(figure, 0)) + MIB:
                 self._add_spike(figure, since, time_s, high)
         if self.running is None:
-            return False
+            return None
         seen = {figure: gauge.seen for figure, gauge in self.running.span.gauges.items()}
         highs = self.running.span.observe(time_s, reading)
         followed = [figure for figure in highs if is_line_figure(figure)]
@@ -85,12 +88,11 @@ class Recording:
                 self.running.attributions[figure] = Attribution(earlier.get(figure, 0))
             tick = Tick(stack, reading[figure].size, highs[figure], *(beat or ()))
             self.running.attributions[figure].add(tick)
+        since_last = max((highs[f] - earlier.get(f, 0) for f in followed), default=0)
+        past_peak = max((highs[f] - seen.get(f, 0) for f in followed), default=0)
         # Small ups and downs below the peak so far are the churn of ordinary work.
-        return any(
-            highs[figure] - earlier.get(figure, 0)
-            > (MIB / 2 if highs[figure] > seen.get(figure, 0) else 8 * MIB)
-            for figure in followed
-        )
+        notable = since_last > (MIB / 2 if past_peak > 0 else 8 * MIB)
+        return Rise(max(0, past_peak)) if notable else None
 
     def rebase(self, reading: Reading) -> None:
         self.span.rebase(reading)

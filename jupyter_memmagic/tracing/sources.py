@@ -5,12 +5,20 @@ import linecache
 import sys
 from dataclasses import dataclass
 from types import CodeType, FrameType
-
-from jupyter_memmagic.tracing.attribution import Place, Stack
+from typing import NamedTuple
 
 _MAX_CELLS = 2000
 _MAX_DEPTH = 400
 _MAX_LINE_CHARACTERS = 200
+
+
+class Place(NamedTuple):
+    filename: str
+    line: int
+    function: str
+
+
+Stack = tuple[Place, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +65,6 @@ class Sources:
             number = cell.editor_line(compiled_line)
             text = "".join(cell.text.split("\n", number)[number - 1 : number])
         return number, text.strip()[:_MAX_LINE_CHARACTERS]
-
-    def in_loop(self, place: Place) -> bool:
-        """Whether a line of a function stands under a `for` or `while`, by its indentation."""
-        indent = None
-        for number in range(place.line, max(0, place.line - 200), -1):
-            text = linecache.getline(place.filename, number)
-            code, depth = text.strip(), len(text) - len(text.lstrip())
-            if code and not code.startswith("#") and (indent is None or depth < indent):
-                if code.startswith(("for ", "while ", "def ")) or depth == 0:
-                    return depth > 0 and not code.startswith("def ")
-                indent = depth
-        return False
 
     def stack(self, thread: int) -> Stack:
         """The user's lines that a thread is in, outermost first."""

@@ -18,6 +18,7 @@ from jupyter_memmagic.tracing.history import Entry, History
 from jupyter_memmagic.tracing.imports import ImportLedger
 from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.open_traces import OpenTraces
+from jupyter_memmagic.tracing.pace import Rise
 from jupyter_memmagic.tracing.progress import Progress
 from jupyter_memmagic.tracing.recorder_link import RecorderLink
 from jupyter_memmagic.tracing.recording import Recording, Subject
@@ -172,7 +173,7 @@ class Tracer:
 
     def _set_pace(self) -> None:
         running = self._traces.outermost() is not None
-        self._companion.pace(running, sampling=self._traces.any_detailed())
+        self._companion.set_work(running, sampling=self._traces.any_detailed())
 
     def _cluster_watch(self) -> "ClusterWatch | None":
         if self._cluster is None and may_have_cluster():
@@ -181,9 +182,9 @@ class Tracer:
             self._cluster = self._cluster or ClusterWatch(self._link.note)
         return self._cluster
 
-    def _on_beat(self, beat: Beat) -> bool:
+    def _on_beat(self, beat: Beat) -> Rise | None:
         try:
-            moved = self._traces.any_detailed() and self._traces.sample_lines(self.sources, beat)
+            rise = self._traces.sample_lines(self.sources, beat)
             for examination in list(self._examinations.values()):
                 examination.heap.on_beat()
             if running := self._traces.outermost():
@@ -196,5 +197,5 @@ class Tracer:
                 self.history.condense(while_=lambda: not self._traces.outermost())
         except Exception as error:
             self._sampling_fault = f"Lines inside loops and functions are missing ({error!r})."
-            return False
-        return moved
+            return None
+        return rise

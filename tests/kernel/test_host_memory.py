@@ -79,6 +79,15 @@ def test_lines_inside_a_function_from_another_cell(kernel):
     assert inner["host"]["delta_bytes"] == about(0, within=20)
 
 
+def test_the_line_after_an_operator_is_not_blamed_for_it(kernel):
+    trace = kernel.trace(
+        "def prepare():\n    text = b'x' * (400 * MIB)\n    sum(range(3_000_000))\n    return text\n"
+        "text = prepare()\ndel text"
+    )
+    assert line(trace, 6)["host"]["delta_bytes"] == about(400)
+    assert [one for one in trace["lines"] if one["sampled"] and one["line"] == 4] == []
+
+
 def test_quiet_recording_resets_nothing(fresh_kernel):
     high_water = "__import__('resource').getrusage(0).ru_maxrss * 1024"
     fresh_kernel.do("import time\nlen(b'x' * (300 * 2**20))")

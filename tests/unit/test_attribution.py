@@ -1,4 +1,9 @@
-from jupyter_memmagic.tracing.attribution import Attribution, Place, Tick
+import linecache
+
+import pytest
+
+from jupyter_memmagic.tracing.attribution import Attribution, Tick
+from jupyter_memmagic.tracing.sources import Place
 from tests.support.sizes import MIB
 
 
@@ -29,7 +34,8 @@ def test_a_call_that_held_the_gil():
 
 
 def test_a_long_call_is_not_blamed_for_a_little_growth_before_it():
-    assert shares(([9, 1], 0), ([9, 3], 20, {"late_s": 0.2}), ([9, 1], 20)) == {9: (20, 20)}
+    late = {"late_s": 0.2, "unseen_s": 0.02}
+    assert shares(([9, 1], 0), ([9, 3], 20, late), ([9, 1], 20)) == {9: (20, 20)}
 
 
 def test_scratch_memory_cancels_and_kept_memory_adds_up():
@@ -42,3 +48,39 @@ def test_scratch_memory_cancels_and_kept_memory_adds_up():
 
 def test_recursion_counts_once():
     assert shares(([1, 1, 1], 10), ([1, 1, 1], 20)) == {1: (20, 20)}
+
+
+def test_a_loop_seen_twice_on_one_line_by_chance():
+    def ticks(gap_s):
+        return [([9, 2], 0), ([9, 2], 30, {"unseen_s": gap_s}), ([9, 3], 30, {"unseen_s": gap_s})]
+
+    assert shares(*ticks(0.08)) == {9: (30, 30)}
+    assert shares(*ticks(0.002)) == {9: (30, 30), 2: (30, 30)}
+
+
+def test_a_line_that_is_seen_again_and_again_is_blamed():
+    ticks = [([9, 2], max(0, 10 * step - 30), {"unseen_s": 0.08}) for step in range(8)]
+    assert shares(*ticks)[2] == (40, 40)
+
+
+def test_a_long_call_is_not_blamed_for_what_there_was_time_to_take_before_it():
+    late = {"late_s": 0.03, "unseen_s": 0.05}
+    assert shares(([9, 1], 0), ([9, 3], 100, late), ([9, 4], 100)) == {9: (100, 100)}
+
+
+@pytest.mark.parametrize(
+    ("above", "blamed"),
+    [
+        ("data = b'x' * (size + 1)", 1),
+        ("pile.append([0] * size)", 1),
+        ("text += more", 1),
+        ("data = np.ones(2 * size)  # a * b", 2),
+        ("step += 1", 2),
+        ("for row in a + b:", 2),
+    ],
+)
+def test_the_wait_for_an_operator_ends_on_the_next_line(monkeypatch, above, blamed):
+    below = "    " * above.endswith(":") + "work()"
+    monkeypatch.setitem(linecache.cache, "cell", (0, None, [above, below], "cell"))
+    found = shares(([], 0), ([2], 200, {"late_s": 0.1}), ([2], 200))
+    assert found == {blamed: (200, 200)}

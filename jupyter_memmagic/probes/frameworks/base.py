@@ -28,6 +28,7 @@ class AllocatorReading(NamedTuple):
 
 
 class Framework(Protocol):
+    # That of its top module too.
     name: str
 
     def read(self) -> list[AllocatorReading]:

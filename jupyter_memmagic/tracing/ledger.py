@@ -1,0 +1,60 @@
+"""Keeps count of the memory that each line has taken and not given back."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from jupyter_memmagic.tracing.sources import Place, Stack
+
+_MAX_BLOCKS = 2000
+
+
+class Share(NamedTuple):
+    """The figure when the line first grew it, what the line still holds, and its most."""
+
+    base: int
+    kept: int
+    most: int
+
+
+class Ledger:
+    """Growth that has not been given back. A fall cancels a rise of its size, else the latest."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[Stack, int]] = []
+        self._open = False
+        self._kept: dict[Place, int] = defaultdict(int)
+        self._most: dict[Place, int] = defaultdict(int)
+        self._base: dict[Place, int] = {}
+
+    def grow(self, owner: Stack, size: int, base: int) -> None:
+        if size:
+            self._credit(owner, size)
+            for place in owner:
+                self._base.setdefault(place, base)
+            if self._open and self._blocks[-1][0] == owner:
+                size += self._blocks.pop()[1]
+            self._blocks.append((owner, size))
+            del self._blocks[:-_MAX_BLOCKS]  # The oldest are taken to stay for good.
+        self._open = size > 0
+
+    def shrink(self, size: int) -> None:
+        self._open = self._open and not size
+        while size and self._blocks:
+            recent = range(len(self._blocks) - 1, max(-1, len(self._blocks) - 9), -1)
+            index = next((i for i in recent if abs(self._blocks[i][1] - size) < size / 10), -1)
+            owner, held = self._blocks[index]
+            freed = min(held, size)
+            self._credit(owner, -freed)
+            size -= freed
+            if freed == held:
+                del self._blocks[index]
+            else:
+                self._blocks[index] = (owner, held - freed)
+
+    def shares(self) -> dict[Place, Share]:
+        return {p: Share(base, self._kept[p], self._most[p]) for p, base in self._base.items()}
+
+    def _credit(self, owner: Stack, size: int) -> None:
+        for place in set(owner):
+            self._kept[place] += size
+            self._most[place] = max(self._most[place], self._kept[place])
