@@ -36,8 +36,8 @@ class Poller:
 
     def set_busy(self, busy: bool) -> None:
         with self._changed:
-            self._busy = busy
-            if busy:
+            was_busy, self._busy = self._busy, busy
+            if busy and not was_busy:
                 self._changed.notify_all()
 
     def request(self, insist: bool) -> None:

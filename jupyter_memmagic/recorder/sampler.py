@@ -36,7 +36,7 @@ class Sampler:
         self._limit: tuple[float, int, Limit | None] = (float("-inf"), 0, None)
         self._children_poller = Poller(self._read_children, lambda sizes: _CHILDREN_INTERVAL_S)
         self._gpu_poller = Poller(self.gpus.read, self._gpu_interval_s)
-        self._gpu_late = False
+        self._busy = self._gpu_late = False
         self._groups = ControlGroups()
         self._kills = (time.monotonic(), oom_kills(self._groups))
         self._kills_before = self._kills[1]
@@ -46,6 +46,7 @@ class Sampler:
         """The present figures, and the kernel's high-water mark if that has just risen."""
         earlier, memory = self._memory, self._process.read()
         self._memory = memory
+        self._pace_children()
         shm = read_shm()
         self.shm_total = shm.total if shm else None
         sizes = {
@@ -84,7 +85,7 @@ class Sampler:
         self._limit = (float("-inf"), *self._limit[1:])
 
     def set_busy(self, busy: bool) -> None:
-        self._children_poller.set_busy(busy)
+        self._busy = busy
         self._gpu_poller.set_busy(busy and not self.gpus.absent)
 
     def refresh(self, patience_s: float, insist: bool, children: bool = True) -> None:
@@ -132,6 +133,10 @@ class Sampler:
             # The count rises a moment before its victim is gone, so an older one is kept too.
             self._kills_before = self._kills[1]
             self._kills = (now, oom_kills(self._groups))
+
+    def _pace_children(self) -> None:
+        """Each wake-up holds up work that uses every core, so a childless kernel gets few."""
+        self._children_poller.set_busy(self._busy and self.children.may_have_changed())
 
     def _gpu_interval_s(self, sizes: Sizes) -> float:
         return _UNUSED_GPU_INTERVAL_S if self.gpus.are_unused(sizes) else _GPU_INTERVAL_S
