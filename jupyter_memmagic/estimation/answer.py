@@ -54,6 +54,7 @@ def answer(subject: Subject, batch: int, card: Card | None, progress: Progress) 
     ]
     far = 2 * sizes[-1]
     sample = max(0, growth.at(far).peak() - growth.at(far // 2).peak()) // (far // 2)
+    given = None if request.stand_in else request.example
     return Estimate(
         framework=framework,
         training=request.training,
@@ -67,7 +68,7 @@ def answer(subject: Subject, batch: int, card: Card | None, progress: Progress) 
         context_bytes=context,
         total_bytes=total,
         safe_bytes=sizer.safe(batch, card),
-        dataset_bytes=examples.total_bytes((request.example, request.target)),
+        dataset_bytes=examples.total_bytes((given, request.target)),
         sample_bytes=sample,
         fixed_bytes=context + max(0, growth.at(far).peak() - far * sample),
         gpu=fits[0] if card else None,

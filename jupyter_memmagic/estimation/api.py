@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import numbers
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.estimation import examples
@@ -45,8 +46,9 @@ def estimate(
 
     The model, the optimizer and the random state are left as they were. Raises ValueError.
     """
-    example = examples.concrete(example, model)
-    request = Request(model, example, target, loss, optimizer, zero_grad, training, precision, step)
+    arrays = examples.concrete(example, model)
+    request = Request(model, arrays, target, loss, optimizer, zero_grad, training, precision, step)
+    request = replace(request, stand_in=arrays is not example)
     batch = _DEFAULT_BATCH if batch_size is None else batch_size
     card = None if gpu is None else find_card(gpu)
     with undisturbed(), Progress() as progress:

@@ -34,16 +34,19 @@ def arrays(value: Any) -> list[Any]:
     return found
 
 
+def knows_its_input(model: Any) -> bool:
+    return hasattr(model, "compile_from_config") and bool(getattr(model, "inputs", None))
+
+
 def concrete(example: Any, model: Any) -> Any:
     """Zeros in place of Keras's symbolic inputs; with no example, in place of the model's own."""
     if example is None:
-        inputs = getattr(model, "inputs", None) if hasattr(model, "compile_from_config") else None
-        if not inputs:
+        if not knows_its_input(model):
             raise EstimateError(
                 "This model does not say what input it takes. Pass an example after it, such as "
                 "`torch.zeros(1, 3, 224, 224)`."
             )
-        example = inputs[0] if len(inputs) == 1 else model.input
+        example = model.inputs[0] if len(model.inputs) == 1 else model.input
     if not any(type(array).__name__ == "KerasTensor" for array in arrays(example)):
         return example
     return map_arrays(_zeros_if_symbolic, example)

@@ -1,6 +1,6 @@
 """Puts a failure in the user's code into words."""
 
-from jupyter_memmagic.estimation.examples import describe
+from jupyter_memmagic.estimation.examples import describe, knows_its_input
 from jupyter_memmagic.estimation.request import EstimateError, Request
 
 
@@ -18,9 +18,11 @@ def refusal(request: Request, batch: int, culprit: str, reason: str) -> Estimate
     """The error for a failure in the user's `model`, `loss`, `optimizer` or `step`."""
     shapes = describe(request.example, batch)
     if culprit == "model":
+        needless = knows_its_input(request.model) and not request.stand_in
+        hint = " Or pass the model alone: it knows its input." if needless else ""
         return EstimateError(
             f"The model cannot take a batch of shape {shapes}: {reason}. Pass an example with the "
-            "shape and type that the model expects, and with the batch as its first axis."
+            f"shape and type that the model expects, and with the batch as its first axis.{hint}"
         )
     if culprit == "loss":
         given = describe(request.target, batch)

@@ -29,6 +29,8 @@ class Request:
     step: Callable[..., Any] | None = None
     # Set where the example as given was a pair of these two.
     paired: bool = False
+    # Set where the example is zeros in the shape of a Keras model's input.
+    stand_in: bool = False
     # Lengths of axes that are cut to half, to see what a smaller input would save.
     halved: frozenset[int] = frozenset()
 

@@ -110,9 +110,10 @@ def _parts(estimate: Estimate) -> list[Row]:
 def _data(estimate: Estimate) -> str:
     data, both = estimate.dataset_bytes, estimate.total_bytes + estimate.dataset_bytes
     if data < _NOTABLE_DATA * estimate.total_bytes:
+        passed = f"What you passed is {format_size(data)}. " if data else ""
         return (
-            "The data and the libraries stay in host RAM if fed batch by batch. What you passed "
-            f"is {format_size(data)}; pass all of the data for the total with it on the GPU."
+            "The data and the libraries stay in host RAM if fed batch by batch. "
+            f"{passed}Pass all of the data for the total with it on the GPU."
         )
     how = "fed batch by batch"
     if estimate.framework == "tensorflow":

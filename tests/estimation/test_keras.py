@@ -51,6 +51,8 @@ def test_a_model_that_knows_its_input_needs_no_example(kernel):
         "%memfit model --gpu GTX 1080 Ti keras.Input((32, 32, 3)) -o symbolic"
     )
     assert len(set(kernel.get("[e.activations_bytes for e in (given, omitted, symbolic)]"))) == 1
+    assert kernel.get("[omitted.dataset_bytes, symbolic.dataset_bytes]") == [0, 0]
+    assert "pass the model alone" in kernel.run("%memfit model np.ones((2, 7))").stream("stderr")
     refused = kernel.run("%memfit model keras.Input((None, None, 3))")
     assert "leaves a size open" in refused.stream("stderr")
 
