@@ -193,6 +193,7 @@ def test_a_kernel_that_does_not_start(command, argv, reason):
 def test_a_fix_against_the_run_before(command):
     command.write(KEEP, "n = len(kept.decode())")
     assert command.run("--max-peak", "1GiB") == 0
+    assert re.search(r"Within the budget of 1 GiB: RAM reached \d+ MiB", command.err)
     command.write(KEEP, "n = len(kept)")
     assert command.run("--against", "out.json") == 0
     assert re.search(r"n = len\(kept\).*\n +↳ was .* now 6\d MiB less", command.out)

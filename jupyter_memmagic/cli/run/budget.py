@@ -28,6 +28,18 @@ def gpu_overruns(report: Report, budget: int) -> Iterator[str]:
             yield _sentence(step, None, "GPU memory", step.gpu.peak_bytes or 0, budget)
 
 
+def ram_margin(report: Report, budget: int) -> str:
+    return _within("RAM", max(step.total_peak_bytes or 0 for step in report.steps), budget)
+
+
+def gpu_margin(report: Report, budget: int) -> str:
+    return _within("GPU memory", max(step.gpu.peak_bytes or 0 for step in report.steps), budget)
+
+
+def _within(what: str, peak: int, budget: int) -> str:
+    return f"Within the budget of {format_size(budget)}: {what} reached {format_size(peak)}."
+
+
 def _rose(usage: Usage) -> bool:
     return (usage.rise_bytes or 0) >= _BLAMED_BYTES
 

@@ -97,12 +97,17 @@ def _judge(report: Report, options: argparse.Namespace) -> Exit:
     if options.max_peak:
         overruns += budget.ram_overruns(report, options.max_peak)
         blind = [str(s.execution_count) for s in report.steps if s.total_peak_bytes is None]
+        if not overruns and len(blind) < len(report.steps):
+            tell(budget.ram_margin(report, options.max_peak))
         if blind:
             tell(f"--max-peak was not checked in cell {', '.join(blind)}, where RAM is unknown.")
     if options.max_gpu_peak:
-        overruns += budget.gpu_overruns(report, options.max_gpu_peak)
+        on_gpu = list(budget.gpu_overruns(report, options.max_gpu_peak))
+        overruns += on_gpu
         if all(step.gpu.peak_bytes is None for step in report.steps):
             tell("--max-gpu-peak had nothing to check: no use of a GPU was seen.")
+        elif not on_gpu:
+            tell(budget.gpu_margin(report, options.max_gpu_peak))
     for line in overruns:
         tell(line)
     if overruns:
