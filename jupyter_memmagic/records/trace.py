@@ -1,5 +1,6 @@
 """What one cell, statement or block did to memory."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -96,6 +97,14 @@ class Line(Record):
     within: int | None = None
     function: str | None = None
     cell: int | None = None
+
+
+def caught_bytes(sampled: list[Line]) -> int:
+    """How much of one statement's RAM its sampled lines explain. A call and its callee overlap."""
+    frames: Counter[tuple[int | None, str | None]] = Counter()
+    for line in sampled:
+        frames[line.cell, line.function] += movement(line.host)
+    return max(frames.values(), default=0)
 
 
 def line_movement(line: Line) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line, line_movement
+from jupyter_memmagic.records.trace import Line, caught_bytes, line_movement
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage, largest, movement
 from jupyter_memmagic.tracing.evidence import Evidence
@@ -29,12 +29,16 @@ def build_lines(
         if statement.line is not None:
             lines.append(_statement_line(statement, statement.line, evidence, table))
         sampled = list(_sampled_lines(statement, recording, table, sources))
-        # Samples that caught little of what happened would give figures that mislead.
-        caught = sum(movement(line.host) for line in sampled)
-        whole = movement(statement.span.usage(figures.HOST))
-        if caught >= whole / 4 or any(movement(line.gpu) for line in sampled):
+        if _are_telling(sampled, movement(statement.span.usage(figures.HOST))):
             lines += sampled
     return largest(lines, _MAX_LINES, line_movement)
+
+
+def _are_telling(sampled: list[Line], whole: int) -> bool:
+    """Samples that caught little of what happened would put the lines in a chance order."""
+    return caught_bytes(sampled) >= whole / 2 or any(
+        movement(line.host) >= whole / 4 or movement(line.gpu) for line in sampled
+    )
 
 
 def _statement_line(statement: Statement, number: int, evidence: Evidence, table: GpuTable) -> Line:

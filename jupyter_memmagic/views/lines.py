@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line, Stage, line_movement
-from jupyter_memmagic.records.units import format_duration
+from jupyter_memmagic.records.trace import Line, Stage, caught_bytes, line_movement
+from jupyter_memmagic.records.units import format_duration, format_share
 from jupyter_memmagic.records.usage import largest, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Row, Table, Text, shorten
@@ -22,6 +22,15 @@ def notable_lines(lines: list[Line], count: int, share: float = 0.02) -> list[Li
 def line_table(lines: list[Line]) -> Table:
     named = any(wording.moved(line.gpu) for line in lines)
     return Table([row for line in lines for row in _line_rows(line, named)], right=(2,))
+
+
+def shortfalls(shown: list[Line], lines: list[Line]) -> Iterator[str]:
+    """Says where the sampled lines below a statement are far from adding up to it."""
+    for statement in (line for line in shown if not line.sampled):
+        caught = caught_bytes([line for line in lines if line.within == statement.line])
+        whole = movement(statement.host)
+        if 0 < caught < 0.75 * whole and any(line.within == statement.line for line in shown):
+            yield f"Samples placed only {format_share(caught, whole)} within line {statement.line}."
 
 
 def stage_table(stages: list[Stage], count: int) -> Table:

@@ -32,9 +32,9 @@ def sparkline(trace: Trace, with_committed: bool = False) -> Picture | None:
         ticks = "".join(f"M{_x(t, trace.elapsed_s):.0f} {bottom}v-5" for _, t in trace.iterations)
         shapes.append(f'<path d="{ticks}" stroke="{GREY}"/>')
         if not trace.stages:
-            shapes.append(
-                text_at((_LEFT + _RIGHT) / 2, bottom + 13, "ticks mark iterations", "middle")
-            )
+            all_ = trace.iterations[-1][0] < len(trace.iterations)
+            label = "ticks mark iterations" if all_ else "ticks mark some of the iterations"
+            shapes.append(text_at((_LEFT + _RIGHT) / 2, bottom + 13, label, "middle"))
     height = bottom + _AXIS_ROOM
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '

@@ -8,7 +8,7 @@ from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.cluster import cluster_rows, worker_table
 from jupyter_memmagic.views.details import LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOLD, details
 from jupyter_memmagic.views.holders import change_table, finding_note, legend
-from jupyter_memmagic.views.lines import line_table, notable_lines, stage_table
+from jupyter_memmagic.views.lines import line_table, notable_lines, shortfalls, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
 from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row, usage_row
 from jupyter_memmagic.views.svg import sparkline
@@ -59,10 +59,11 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
     variables = [
         h for h in trace.variables[:VARIABLES_ABOVE_FOLD] if abs(h.delta_bytes or 0) >= floor
     ]
+    lines = notable_lines(trace.lines, LINES_ABOVE_FOLD)
     tables = [
         Table(headline, right=(1,)),
         stage_table(trace.stages, _STAGES_SHOWN),
-        line_table(notable_lines(trace.lines, LINES_ABOVE_FOLD)),
+        line_table(lines),
         change_table(variables),
     ]
     blocks: list[Block] = [table for table in tables if table.rows]
@@ -71,4 +72,5 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
     figures = (text.content for table in tables[:-1] for row in table.rows for text in row)
     if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
         blocks.append(Table([[Text("~ sampled, so a briefer peak can be missed", "faint")]]))
+    blocks += [Table([[Text(note, "faint")]]) for note in shortfalls(lines, trace.lines)]
     return blocks + legend(variables)

@@ -59,6 +59,18 @@ def test_the_text_report():
     assert not any("line 4" in row for row in rows)
 
 
+@pytest.mark.parametrize(("in_loop", "admitted"), [(120, True), (280, False)])
+def test_samples_that_miss_much_of_a_loop_say_so(in_loop, admitted):
+    inner = {"host": usage(0, in_loop, in_loop), "sampled": True, "within": 2}
+    lines = [
+        Line(2, "for n in range(9):", usage(0, 300, 300)),
+        Line(3, "grow()", **inner),
+        Line(7, "pile.append(x)", **inner, function="grow"),
+    ]
+    text = repr(Trace(host=usage(0, 300, 300), lines=lines))
+    assert (f"Samples placed only {in_loop} of 300 MiB within line 2." in text) == admitted
+
+
 def test_a_still_cell_gets_one_line_and_no_plot():
     still = usage(100, 100, 100)
     trace = Trace(host=still, swap=usage(0, 0, 0), timeline={"host": Curve.of([(0, 1), (1, 2)])})
