@@ -64,7 +64,7 @@ class MemoryWidget(anywidget.AnyWidget):
         return self._bundle("cell"), {}
 
     def _bundle(self, place: str) -> dict[str, Any]:
-        text, html = still_summary(self._snapshot)
+        text, html = still_summary(self._snapshot, in_cell=place == "cell")
         bundle: dict[str, Any] = {"text/plain": text, "text/html": html}
         if self.comm is not None:
             view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}

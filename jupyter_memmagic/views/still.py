@@ -10,13 +10,13 @@ from jupyter_memmagic.views import html, text, wording
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
 
 
-def still_summary(snapshot: dict[str, Any]) -> tuple[str, str]:
-    """Text and HTML."""
-    page = _page(snapshot)
+def still_summary(snapshot: dict[str, Any], in_cell: bool) -> tuple[str, str]:
+    """Text and HTML. Beside a live sidebar, the still stays in view."""
+    page = _page(snapshot, in_cell)
     return text.render(page), html.render(page)
 
 
-def _page(snapshot: dict[str, Any]) -> list[Block]:
+def _page(snapshot: dict[str, Any], in_cell: bool) -> list[Block]:
     journal = snapshot["journal"]
     if not journal or not journal["latest"]:
         return [Prose(snapshot["journal_fault"] or "No figures yet.", "faint")]
@@ -30,4 +30,5 @@ def _page(snapshot: dict[str, Any]) -> list[Block]:
         what = gpu["name"] + ", shares RAM with the host" * bool(gpu.get("shared_with_host"))
         rows.append([Text(f"GPU {gpu['index']}", "strong"), Text(f"{share} (whole {what})")])
     taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(snapshot["now"]))
-    return [Table(rows), Prose(f"As of {taken}. Run this cell for the live view.", "faint")]
+    hint = " Run this cell for the live view." * in_cell
+    return [Table(rows), Prose(f"As of {taken}.{hint}", "faint")]

@@ -1,6 +1,6 @@
 // @vitest-environment jsdom
 import { afterEach, describe, expect, it, vi } from "vitest";
-import { alignLines } from "../src/view/chart";
+import { alignLines, withRoom } from "../src/view/chart";
 import { formatPeak, formatSize, MIB } from "../src/view/format";
 import { Poller } from "../src/view/poller";
 import type { Answer, Journal, Point } from "../src/view/protocol";
@@ -237,4 +237,13 @@ describe("the poller", () => {
       "kernels/k?no_track_activity=1&cursor=a-1",
     ]);
   });
+});
+
+it("keeps the label of the cell that took the memory", () => {
+  const label = (id: number, left: number, rise: number) => {
+    const host = { delta_bytes: rise, rise_bytes: rise, peak_exact: true };
+    return { text: `[${id}]`, left, width: 12, cell: { id, ended: 1, host } };
+  };
+  const kept = withRoom([label(6, 0, 0), label(7, 40, 0), label(8, 46, 500 * MIB)]);
+  expect(kept.map(({ text }) => text).sort()).toEqual(["[6]", "[8]"]);
 });

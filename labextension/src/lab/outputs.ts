@@ -75,7 +75,7 @@ class Output extends Panel implements IRenderMime.IRenderer {
   private createOpener(): Widget {
     const opener = new Widget({ node: document.createElement("button") });
     opener.addClass("mm-opener");
-    opener.node.textContent = "Show the memory sidebar";
+    opener.node.textContent = "The live view is in the memory sidebar";
     opener.node.addEventListener("click", this.open);
     return opener;
   }

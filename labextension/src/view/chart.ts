@@ -45,6 +45,26 @@ export function alignLines(lines: Line[]): uPlot.AlignedData {
   return uPlot.join(tables);
 }
 
+interface Label {
+  text: string;
+  left: number;
+  width: number;
+  cell: Cell;
+}
+
+/** Where labels collide, that of the running cell stays, or else of the one that rose most. */
+export function withRoom(labels: Label[]): Label[] {
+  const rank = ({ cell }: Label) =>
+    cell.ended ? Math.max(cell.host?.rise_bytes ?? 0, cell.gpu?.rise_bytes ?? 0) : Number.MAX_VALUE;
+  const kept: Label[] = [];
+  for (const label of [...labels].sort((a, b) => rank(b) - rank(a))) {
+    const isApart = (other: Label) =>
+      label.left >= other.left + other.width || other.left >= label.left + label.width;
+    if (kept.every(isApart)) kept.push(label);
+  }
+  return kept;
+}
+
 function clockLabels(plot: uPlot, times: number[], _axis: number, _space: number, step: number) {
   const second = step < 60 ? "2-digit" : undefined;
   const style = { hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" } as const;
@@ -165,7 +185,7 @@ export class Chart {
   private shadeCells(plot: uPlot): void {
     const { ctx, bbox } = plot;
     const scale = window.devicePixelRatio;
-    let labelledUntil = 0;
+    const labels: Label[] = [];
     ctx.save();
     ctx.font = FONT.replace("10", String(10 * scale));
     ctx.textAlign = "left";
@@ -177,15 +197,13 @@ export class Chart {
       if (!(to >= from)) continue;
       ctx.fillStyle = FAINT;
       ctx.fillRect(from, bbox.top, Math.max(2 * scale, to - from - scale), bbox.height);
-      const label = `[${cell.execution_count ?? " "}]`;
-      const width = ctx.measureText(label).width;
-      const left = Math.min((from + to - width) / 2, edge - width);
-      if (left >= labelledUntil) {
-        ctx.fillStyle = GREY;
-        ctx.fillText(label, left, bbox.top - 2 * scale);
-        labelledUntil = left + width + 2 * scale;
-      }
+      const text = `[${cell.execution_count ?? " "}]`;
+      const width = ctx.measureText(text).width + 2 * scale;
+      const left = Math.min((from + to - width) / 2, edge - width) + scale;
+      labels.push({ text, left, width, cell });
     }
+    ctx.fillStyle = GREY;
+    for (const { text, left } of withRoom(labels)) ctx.fillText(text, left, bbox.top - 2 * scale);
     ctx.restore();
   }
 }
