@@ -4,8 +4,13 @@ _LINES_LOOKED_AT = 200
 
 
 def cell_title(source: str) -> str:
-    """The first that says something: no magic's header or ruler, and if possible no import."""
+    """The first that says something: no magic's header or ruler.
+
+    Imports tell no cell from another, but may be what took the memory, so a sign of them stays.
+    """
     lines = [line.strip() for line in source.splitlines()[:_LINES_LOOKED_AT] if line.strip()]
     telling = [line for line in lines if not line.startswith("%%") and line.strip("#%-= ")]
     working = [line for line in telling if not line.startswith(("import ", "from "))]
-    return (working or telling or lines or [""])[0]
+    if working and working[0] != telling[0]:
+        return f"import…; {working[0]}"
+    return (telling or lines or [""])[0]

@@ -5,6 +5,7 @@ colour, and faint text is the same colour thinned.
 """
 
 from base64 import b64encode
+from collections.abc import Iterator
 
 from jupyter_memmagic.views.page import (
     Block,
@@ -43,7 +44,7 @@ def render_bare(blocks: list[Block]) -> str:
 
 def _block(block: Block) -> str:
     if isinstance(block, Table):
-        lines = "\n".join(map(_row, aligned(block)))
+        lines = "\n".join(_table_rows(block))
         return f'<div style="{_MONOSPACE};white-space:pre;margin:3px 0">{lines or " "}</div>'
     if isinstance(block, Prose):
         return _prose(block)
@@ -62,6 +63,19 @@ def _block(block: Block) -> str:
         f'<details><summary style="{_MONOSPACE};white-space:pre;cursor:pointer;'
         f'display:list-item">{summary}</summary>{"".join(map(_block, block.blocks))}</details>'
     )
+
+
+def _table_rows(table: Table) -> Iterator[str]:
+    for number, (cells, row) in enumerate(zip(table.rows, aligned(table), strict=True)):
+        if not (
+            table.wraps_last and number and len(cells) == len(table.rows[0]) and cells[-1].content
+        ):
+            yield _row(row)
+            continue
+        yield (
+            f'<span style="white-space:normal"><span style="white-space:pre">{_row(row[:-1])}'
+            f'</span><span style="display:inline-block">{_row(row[-1:])}</span></span>'
+        )
 
 
 def _prose(prose: Prose) -> str:

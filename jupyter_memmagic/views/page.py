@@ -22,10 +22,14 @@ Row = list[Text]
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Rows in aligned columns. Columns in `right` are flush right; empty ones vanish."""
+    """Rows in aligned columns. Columns in `right` are flush right; empty ones vanish.
+
+    With `wraps_last`, the last column goes below its row where the page is too narrow for it.
+    """
 
     rows: list[Row]
     right: tuple[int, ...] = ()
+    wraps_last: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,7 +65,7 @@ def cpu_to_gpu(demo):
     needs = demo.said("%memfit")
     assert mebibytes("weights +SIZE", needs) < 1
     assert mebibytes("needs about SIZE", needs) < 2048
-    assert mebibytes("↳ was .* now SIZE less", demo.said("%memreport")) > 100
+    assert mebibytes("↳ was .* now (?:at least )?SIZE less", demo.said("%memreport")) > 100
 
 
 def unet_batch(demo):

@@ -32,6 +32,15 @@ def test_from_loading_to_a_fix_and_its_export(fresh_kernel):
     assert not kernel.run("%memreport").ok
 
 
+def test_running_a_leak_again_is_no_fix(fresh_kernel):
+    loop = "%%memtrace\npile = []\nfor _ in range({}):\n    pile.append(b'x' * (40 << 20))"
+    for turns in (5, 5, 1):
+        fresh_kernel.run(loop.format(turns), cell_id="a")
+    same, fixed = re.findall("↳ was .*", fresh_kernel.do("%memreport --no-plot").report)
+    assert "less" not in same
+    assert int(re.search(r"(\d+) MiB less", fixed)[1]) == pytest.approx(160, abs=10)
+
+
 @pytest.mark.parametrize(
     ("line", "reason"),
     [

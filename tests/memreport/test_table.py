@@ -7,6 +7,7 @@ from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.trace import Allocator, Gpu, Stage
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views.memreport.reruns import compared
+from jupyter_memmagic.views.memreport.table import headline
 from tests.memreport.made_up import cell, curve, report_of, rows, usage
 from tests.support.sizes import GIB, MIB
 
@@ -101,6 +102,52 @@ def test_an_edited_cell_is_shown_against_its_run_before():
         rows(report)[4]
         == "↳ was (cell 1) · +400 MiB 500 MiB ? 1.0 s steady-growth; now 380 MiB less"
     )
+
+
+def verdicts(*runs):
+    """What is said of each re-run of one cell, whose RAM took these courses."""
+    traces = [
+        cell(n, host=usage(run[0], run[-1], max(run)), timeline={"host": curve(*run)})
+        for n, run in enumerate(runs, 1)
+    ]
+    was = [row for row in rows(report_of(*traces)) if row.startswith("↳")]
+    return [row.partition("1.0 s")[2].strip() for row in was]
+
+
+UNCLEAR = "may have reused that run's memory: restart to compare"
+
+
+@pytest.mark.parametrize(
+    ("second", "verdict"),
+    [
+        ((500, 100, 300, 500), "now about the same"),
+        ((500, 100, 120, 120), "now 380 MiB less"),
+        ((500, 100, 400, 700), "now 200 MiB more"),
+        ((500, 520, 120), "now 380 MiB less"),
+        ((100, 120, 120), "now 380 MiB less"),
+        ((500, 300, 300), "now at least 200 MiB less"),
+        ((500, 420, 420, 500), UNCLEAR),
+        ((500, 500), UNCLEAR),
+        ((500, 900, 500), ""),
+    ],
+)
+def test_memory_left_by_the_last_run_is_not_taken_for_a_saving(second, verdict):
+    assert verdicts((100, 300, 500), second) == [verdict]
+
+
+def test_a_fix_after_an_unchanged_rerun_shows():
+    leak, again, fixed = (100, 500), (500, 100, 500), (500, 100, 120)
+    assert verdicts(leak, again, fixed) == ["now about the same", "now 380 MiB less"]
+
+
+def test_the_headline_agrees_with_the_row_that_it_names():
+    report = report_of(cell(1, host=usage(100, 608, 608)), cell(2, host=usage(611, 611, 611)))
+    assert headline(report).content.endswith("RAM peaked at 611 MiB; cell 1 took it to 608 MiB.")
+
+
+def test_a_title_shows_that_imports_came_first():
+    report = report_of(cell(1, "import keras\nN = 4"), cell(2, "N = 4\nimport keras"))
+    assert [row.partition(" ·")[0] for row in rows(report)[1:3]] == ["1 import…; N = 4", "2 N = 4"]
 
 
 def test_a_run_that_failed_proves_nothing():

@@ -7,6 +7,7 @@ from jupyter_memmagic.records.report import Report, Step
 from jupyter_memmagic.views import html
 from jupyter_memmagic.views.memreport import table
 from jupyter_memmagic.views.memreport.columns import COLUMNS, STILL, UNKNOWN, in_order
+from jupyter_memmagic.views.memreport.verdicts import Verdicts
 from jupyter_memmagic.views.page import Row, escaped, printable_lines
 
 OPENING = '<!DOCTYPE html>\n<html lang="en" class="memmagic-report">'
@@ -30,7 +31,6 @@ td:nth-child(2), pre, code { font-family: Menlo, Consolas, monospace; font-size:
 section p { font-size: 13px; margin: 6px 0 }
 .faint { opacity: .7 }
 .warning { color: #c76a00; font-weight: bold }
-.legend div { font-family: inherit !important; white-space: pre-wrap !important }
 pre { background: var(--wash); border-radius: 4px; margin: 0; padding: 8px 0; overflow-x: auto;
   counter-reset: line; tab-size: 4 }
 pre span::before { counter-increment: line; content: counter(line); display: inline-block;
@@ -46,7 +46,7 @@ def as_document(report: Report, sort: str = "cell") -> str:
         from jupyter_memmagic.views.memreport.timeline import picture
 
         body += [html.render_bare([picture(report)]), *_table(report, sort)]
-        body += [f'<div class="legend">{html.render_bare(table.legend(report))}</div>']
+        body += [html.render_bare(table.legend(report))]
         body += ["<h2>Cells</h2>", *(_section(*pair) for pair in enumerate(report.steps, 1))]
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -56,12 +56,12 @@ def as_document(report: Report, sort: str = "cell") -> str:
 
 
 def _table(report: Report, sort: str) -> Iterator[str]:
-    columns = table.used_columns(report)
+    columns, verdicts = table.used_columns(report), Verdicts(report)
     anchors = {id(step): number for number, step in enumerate(report.steps, 1)}
     titles = "".join(f"<th>{text.content}</th>" for text in table.header(columns))
     yield f'<div class="wide"><table><thead><tr>{titles}</tr></thead>'
     for step in in_order(report.steps, sort):
-        rows = (_row(row, anchors[id(step)]) for row in table.step_rows(step, columns))
+        rows = (_row(row, anchors[id(step)]) for row in table.step_rows(step, columns, verdicts))
         yield f"<tbody>{''.join(rows)}</tbody>"
     yield "</table></div>"
 

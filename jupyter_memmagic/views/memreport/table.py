@@ -7,11 +7,12 @@ from typing import Any
 
 from jupyter_memmagic.records.report import Report, Step
 from jupyter_memmagic.records.titles import cell_title
-from jupyter_memmagic.records.units import MIB, format_duration, format_size
+from jupyter_memmagic.records.units import format_duration, format_size
 from jupyter_memmagic.records.usage import largest, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.holders import finding_note
 from jupyter_memmagic.views.memreport.columns import COLUMNS, STILL, UNKNOWN, Column, in_order
+from jupyter_memmagic.views.memreport.verdicts import SAME_BYTES, Verdicts
 from jupyter_memmagic.views.page import Block, Prose, Row, Table, Text, Tone, shorten
 
 CELLS_SHOWN = 50
@@ -19,18 +20,16 @@ _PARTS_SHOWN = 12
 _CODE_WIDTH = 32
 _IF_USED = ("swap", "workers", "gpu", "tensors")
 _STATUS_WORDS = {"error": "failed", "interrupted": "interrupted", "died": "died"}
-# Two runs of the same code differ by about this much.
-_SAME_BYTES, _SAME_SHARE = 4 * MIB, 0.05
 
 
 def table_page(report: Report, sort: str = "cell", top: int | None = CELLS_SHOWN) -> list[Block]:
     if not report.steps:
         return [Prose("No cell has run yet.", "faint")]
     steps, columns = shown(report, sort, top).steps, used_columns(report)
-    rows = [header(columns)]
+    rows, verdicts = [header(columns)], Verdicts(report)
     for step in steps:
-        rows += step_rows(step, columns, _PARTS_SHOWN if top else None)
-    blocks: list[Block] = [Table(rows, right=(0, *range(2, 2 + len(columns))))]
+        rows += step_rows(step, columns, verdicts, _PARTS_SHOWN if top else None)
+    blocks: list[Block] = [Table(rows, right=(0, *range(2, 2 + len(columns))), wraps_last=True)]
     if hidden := len(report.steps) - len(steps):
         blocks.append(Prose(f"And {hidden} more, which `%memreport --all` shows.", "faint"))
     return blocks + legend(report)
@@ -58,10 +57,14 @@ def headline(report: Report) -> Prose:
     peak = max((step.host.peak_bytes or 0 for step in report.steps), default=0)
     if peak:
         # Later cells stand at the same height, but did not bring it about.
-        first = next(s for s in report.steps if (s.host.peak_bytes or 0) > peak - _SAME_BYTES)
+        first = next(s for s in report.steps if (s.host.peak_bytes or 0) > peak - SAME_BYTES)
         limit = report.limit
         room = f", of {format_size(limit.bytes)} ({limit.name})" if limit else ""
-        sentence += f" RAM peaked in {place(first)} at {format_size(peak)}{room}."
+        highest, own = format_size(peak), format_size(first.host.peak_bytes or 0)
+        if own == highest:
+            sentence += f" RAM peaked in {place(first)} at {highest}{room}."
+        else:
+            sentence += f" RAM peaked at {highest}{room}; {place(first)} took it to {own}."
     return Prose(sentence, "strong")
 
 
@@ -101,12 +104,14 @@ def header(columns: list[Column]) -> Row:
     return [Text(text, "strong") for text in titles]
 
 
-def step_rows(step: Step, columns: list[Column], most_parts: int | None = None) -> Iterator[Row]:
+def step_rows(
+    step: Step, columns: list[Column], verdicts: Verdicts, most_parts: int | None = None
+) -> Iterator[Row]:
     number = "" if step.execution_count is None else str(step.execution_count)
-    yield from _run_rows(step, number, "", columns)
+    yield from _run_rows(step, number, "", columns, verdicts.of(step))
     parts = largest(step.parts, most_parts or len(step.parts), _movement)
     for part in parts:
-        yield from _run_rows(part, "", "  ", columns)
+        yield from _run_rows(part, "", "  ", columns, verdicts.of(part))
     if hidden := len(step.parts) - len(parts):
         yield [Text(""), Text(f"  and {hidden} more; see --all", "faint")]
 
@@ -130,14 +135,13 @@ def legend(report: Report) -> list[Block]:
         sentences.append("Only traced cells are searched for findings.")
     if report.against:
         sentences.append(f"Rows that say “was” are from {report.against}.")
-    return [
-        Table([[Text(meaning, "faint") for meaning in meanings if meaning]]),
-        *([Table([[Text(" ".join(sentences), "faint")]])] if sentences else []),
-        *(Prose(note, "faint") for note in report.notes),
-    ]
+    paragraphs = ["; ".join(filter(None, meanings)), " ".join(sentences), *report.notes]
+    return [Prose(paragraph, "faint") for paragraph in paragraphs if paragraph]
 
 
-def _run_rows(step: Step, number: str, indent: str, columns: list[Column]) -> Iterator[Row]:
+def _run_rows(
+    step: Step, number: str, indent: str, columns: list[Column], verdict: str
+) -> Iterator[Row]:
     yield [
         Text(number, "faint"),
         Text(shorten(indent + title(step), _CODE_WIDTH)),
@@ -147,7 +151,7 @@ def _run_rows(step: Step, number: str, indent: str, columns: list[Column]) -> It
     if earlier := step.earlier:
         moved = earlier.execution_count not in (None, step.execution_count)
         label = f"{indent}  ↳ was" + f" (cell {earlier.execution_count})" * moved
-        remarks = "; ".join(filter(None, [_remarks(earlier), _verdict(step, earlier)]))
+        remarks = "; ".join(filter(None, [_remarks(earlier), verdict]))
         texts = ("", label, *(column.text(earlier) for column in columns), remarks)
         yield [Text(text, "faint") for text in texts]
 
@@ -160,20 +164,6 @@ def _remarks(step: Step) -> str:
     codes = dict.fromkeys(finding.code for finding in step.findings)
     status = None if "kernel-died" in codes else _STATUS_WORDS.get(step.status)
     return ", ".join(filter(None, [status, *codes]))
-
-
-def _verdict(step: Step, earlier: Step) -> str:
-    """By the rise, as a re-run's delta is less by whatever of the first run it replaces."""
-    if step.status != "ok" or earlier.status != "ok":
-        return ""
-    changes = []
-    on_gpu = "tensors" if step.tensors.peak_bytes else "gpu"
-    for usage, name in (("host", "RAM"), ("workers", "in workers"), (on_gpu, "on the GPU")):
-        now, then = (getattr(one, usage).rise_bytes for one in (step, earlier))
-        if None not in (now, then) and abs(now - then) > max(_SAME_BYTES, then * _SAME_SHARE):
-            changes.append(f"{format_size(abs(now - then))} {'more' if now > then else 'less'}")
-            changes[-1] += f" {name}" * (usage != "host")
-    return "now " + ", ".join(changes) if changes else ""
 
 
 def _unused(report: Report) -> list[str]:
