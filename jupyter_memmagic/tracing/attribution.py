@@ -4,23 +4,29 @@ A sample shows where the thread is now, not where it allocated. So growth goes t
 on evidence that the line was at work while memory rose; the rest stays with the caller.
 """
 
+import math
 from typing import NamedTuple
 
 from jupyter_memmagic.records.units import KIB, MIB
 from jupyter_memmagic.tracing.ledger import Ledger, Share
 from jupyter_memmagic.tracing.sources import Place, Stack
-from jupyter_memmagic.tracing.surrounding_code import operator_line_before
+from jupyter_memmagic.tracing.surrounding_code import operator_line_before, outside_loops
 
 _NOISE_BYTES = 64 * KIB
 # Python makes a thread give up the GIL after 5 ms, so the rest of a wait was one operation.
 _SWITCH_S = 0.005
 _FILLING_BYTES_A_SECOND, _FASTEST_BYTES_A_SECOND = 300 * MIB, 6000 * MIB
+_FASTEST_IN_HUGE_PAGES = 20_000 * MIB
+# What went unseen of an allocation may exceed what was seen, in size or in pace, by this much.
+_UNSEEN_FACTOR = 4
 _TOO_MUCH_TO_MISS_BYTES = 48 * MIB
 # Low, since on a busy machine even a line at work gets only part of a core.
 _WAITING_BELOW_LOAD = 0.15
 # Between two ticks a loop may go round, and be on the same line by chance. That is unlikely if
 # they are this close, or if this many in a row agree.
 _CLOSE_S, _CONVINCING_STREAK = 0.005, 4
+# With no loop in sight, only a library's could bring the thread back.
+_CLOSE_OUTSIDE_LOOPS_S = 0.025
 
 
 class Tick(NamedTuple):
@@ -35,6 +41,7 @@ class Tick(NamedTuple):
     load: float = 1.0
     late_s: float = 0.0
     unseen_s: float = 0.0
+    small_page_bytes: float = math.inf
 
     @property
     def free_s(self) -> float:
@@ -50,6 +57,7 @@ class Attribution:
         self._start = Tick((), size, size)
         self._end: Tick | None = None
         self._last_grower: Stack | None = None
+        self._last_grown = 0
         # How many ticks in a row, up to `_end`, have had the same stack.
         self._streak = 0
 
@@ -70,6 +78,7 @@ class Attribution:
         grown = top - start.size
         owner = self._owner(start, end, following, grown) if grown else ()
         if grown > _NOISE_BYTES:
+            self._last_grown = grown + self._last_grown * (owner == self._last_grower)
             self._last_grower = owner
         elif start.stack != end.stack:
             self._last_grower = None
@@ -81,9 +90,11 @@ class Attribution:
         dwells = self._streak + stays >= _CONVINCING_STREAK
         waiting = stays and following.load < _WAITING_BELOW_LOAD
         grows_on = following.high - end.size > _NOISE_BYTES
-        if stays and grows_on and not waiting and (dwells or following.free_s < _CLOSE_S):
+        goes_on = stays and grows_on and not waiting and (dwells or _is_close(following))
+        if goes_on and _fast_enough(end, following, grown):
             return end.stack  # Caught in the act.
-        too_much = end.late_s > _SWITCH_S and grown > _most_before_the_wait(end)
+        too_much = end.late_s > _SWITCH_S and grown > _most_before_the_wait(end, grown)
+        too_much = too_much or grown > _UNSEEN_FACTOR * self._last_grown
         if self._last_grower == start.stack and (start.stack == end.stack or not too_much):
             return start.stack  # The rest of an allocation.
         # A line that sleeps, or that the thread has reached only now, proves nothing.
@@ -94,9 +105,22 @@ class Attribution:
                 return (*end.stack[:-1], above)
             if at_work and not above:
                 return end.stack
-        if at_work and start.stack == end.stack and (dwells or end.free_s < _CLOSE_S):
+        if at_work and start.stack == end.stack and (dwells or _is_close(end)):
             return end.stack
         return _shared(start.stack, end.stack[:-1])
+
+
+def _fast_enough(end: Tick, following: Tick, grown: int) -> bool:
+    """Whether the line, at about the pace it goes on with, could have taken that much by `end`."""
+    seen = following.high - end.size
+    return seen * _UNSEEN_FACTOR * (end.unseen_s + end.late_s) >= grown * following.free_s
+
+
+def _is_close(tick: Tick) -> bool:
+    """Whether the same line as on the previous tick is likely to be the same pass of it."""
+    if tick.free_s < _CLOSE_S:
+        return True
+    return tick.free_s < _CLOSE_OUTSIDE_LOOPS_S and all(map(outside_loops, tick.stack))
 
 
 def _came_with_the_wait(tick: Tick, grown: int) -> bool:
@@ -104,16 +128,24 @@ def _came_with_the_wait(tick: Tick, grown: int) -> bool:
     held_s = tick.late_s - _SWITCH_S
     if held_s < _SWITCH_S / 2:
         return False
-    if grown > _most_before_the_wait(tick):
+    if grown > _most_before_the_wait(tick, grown):
         return True
+    if _in_huge_pages(tick, grown):
+        return False
     # A long call with little to show for it may have begun just after another line's growth.
     filled = grown >= min(tick.late_s * _FILLING_BYTES_A_SECOND, _TOO_MUCH_TO_MISS_BYTES)
     return filled and held_s > tick.free_s
 
 
-def _most_before_the_wait(tick: Tick) -> float:
-    """Code that gives up the GIL, as NumPy does with its huge pages, would have ended the wait."""
-    return (tick.unseen_s + _SWITCH_S / 4) * _FASTEST_BYTES_A_SECOND
+def _most_before_the_wait(tick: Tick, grown: int) -> float:
+    """Code that gives up the GIL would have ended the wait, so it can only have run before."""
+    fastest = _FASTEST_IN_HUGE_PAGES if _in_huge_pages(tick, grown) else _FASTEST_BYTES_A_SECOND
+    return (tick.unseen_s + _SWITCH_S / 4) * fastest
+
+
+def _in_huge_pages(tick: Tick, grown: int) -> bool:
+    """As NumPy takes them: so fast that any instant will do."""
+    return tick.small_page_bytes < grown / 2
 
 
 def _shared(first: Stack, second: Stack) -> Stack:

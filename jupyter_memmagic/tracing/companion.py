@@ -4,20 +4,12 @@ import _thread
 import contextlib
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
+from jupyter_memmagic.tracing.activity import Activity, Beat
 from jupyter_memmagic.tracing.pace import HURRIED_S, Pace, Rise
 
 _IDLE_S = 1.0
 _QUIET_S = 0.25
-
-
-class Beat(NamedTuple):
-    # The process's, since the last beat.
-    load: float
-    # How long this beat waited for the GIL, and how long the process had worked before that.
-    late_s: float
-    unseen_s: float
 
 
 class Companion:
@@ -32,7 +24,7 @@ class Companion:
         self._running = self._sampling = self._stopping = False
         self._bell, self._stopped = _thread.allocate_lock(), _thread.allocate_lock()
         self._stopped.acquire()
-        self._since = (time.monotonic(), time.process_time())
+        self._activity = Activity()
         _thread.start_new_thread(self._run, ())
 
     def set_work(self, running: bool, sampling: bool) -> None:
@@ -41,7 +33,7 @@ class Companion:
     def wake(self) -> None:
         """Sampled code is about to run. Any earlier, and the thread would only be in our way."""
         self._pace.restart()
-        self._since = (time.monotonic(), time.process_time())
+        self._activity.restart()
         self._ring()
 
     def stop(self) -> None:
@@ -54,20 +46,16 @@ class Companion:
             self._bell.release()
 
     def _run(self) -> None:
-        own_cpu = 0.0
         while not self._stopping:
             pause_s = self._pause_s()
             due = time.monotonic() + pause_s
             rung = self._bell.acquire(timeout=pause_s)
-            now, cpu, started = time.monotonic(), time.process_time(), time.thread_time()
-            (then, cpu_then), self._since = self._since, (now, cpu)
-            if rung and now - then < HURRIED_S:  # Nothing has had time to happen.
+            started = time.thread_time()
+            beat = self._activity.beat(None if rung else due)
+            if rung and beat.after_s < HURRIED_S:  # Nothing has had time to happen.
                 continue
-            load = (cpu - cpu_then - (started - own_cpu)) / max(now - then, 1e-6)
-            late_s, own_cpu = max(0.0, now - (then if rung else due)), started
-            unseen_s = max(0.0, min(1.0, load) * (now - then) - late_s)
-            rise = self._on_beat(Beat(load, late_s, unseen_s))
-            self._pace.note_beat(now - then, load, time.thread_time() - started, rise)
+            rise = self._on_beat(beat)
+            self._pace.note_beat(beat.after_s, beat.load, time.thread_time() - started, rise)
         self._stopped.release()
 
     def _pause_s(self) -> float:

@@ -6,7 +6,7 @@ import time
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.companion import Beat
+from jupyter_memmagic.tracing.activity import Beat
 from jupyter_memmagic.tracing.meter import Meter
 from jupyter_memmagic.tracing.pace import Rise
 from jupyter_memmagic.tracing.recording import Recording, Subject

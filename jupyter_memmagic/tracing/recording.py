@@ -9,8 +9,8 @@ from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.tracing.activity import Beat
 from jupyter_memmagic.tracing.attribution import Attribution, Tick
-from jupyter_memmagic.tracing.companion import Beat
 from jupyter_memmagic.tracing.ledger import Share
 from jupyter_memmagic.tracing.pace import Rise
 from jupyter_memmagic.tracing.sources import Place, Stack
@@ -86,7 +86,11 @@ class Recording:
         for figure in followed if beat or self.running.attributions else ():
             if figure not in self.running.attributions:
                 self.running.attributions[figure] = Attribution(earlier.get(figure, 0))
-            tick = Tick(stack, reading[figure].size, highs[figure], *(beat or ()))
+            tick = Tick(stack, reading[figure].size, highs[figure])
+            if beat:
+                tick = tick._replace(load=beat.load, late_s=beat.late_s, unseen_s=beat.unseen_s)
+            if beat and figure == figures.HOST:
+                tick = tick._replace(small_page_bytes=beat.small_page_bytes)
             self.running.attributions[figure].add(tick)
         since_last = max((highs[f] - earlier.get(f, 0) for f in followed), default=0)
         past_peak = max((highs[f] - seen.get(f, 0) for f in followed), default=0)

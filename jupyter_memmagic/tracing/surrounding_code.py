@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from jupyter_memmagic.tracing.sources import Place
 
 _LINES_LOOKED_AT, _MAX_CHARACTERS = 200, 200
+_LOOPS = ("for ", "while ")
+_REPEATED_FRAMES = ("<lambda>", "<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 _APPEND = re.compile(r"[\w.]+\.append\((.*)\)")
 _ENCLOSED = re.compile(r"""'[^']*'|"[^"]*"|\([^()]*\)|\[[^\[\]]*]|#.*""")
 _REPEATS_OR_JOINS = re.compile(r"\*|\+(?!=? *\d)")
@@ -14,13 +16,14 @@ _REPEATS_OR_JOINS = re.compile(r"\*|\+(?!=? *\d)")
 
 def in_functions_loop(place: Place) -> bool:
     """Whether a line of a function stands under a `for` or `while`, by its indentation."""
-    indent = None
-    for _, depth, code in _upwards(place):
-        if indent is None or depth < indent:
-            if code.startswith(("for ", "while ", "def ")) or depth == 0:
-                return depth > 0 and not code.startswith("def ")
-            indent = depth
-    return False
+    return any(depth > 0 and code.startswith(_LOOPS) for depth, code in _enclosing(place))
+
+
+def outside_loops(place: Place) -> bool:
+    """Whether the text shows that the line's own frame passes it only once."""
+    lines = [code for _, code in _enclosing(place)]
+    repeats = any(code.startswith(_LOOPS) or " for " in code for code in lines)
+    return bool(lines) and not repeats and place.function not in _REPEATED_FRAMES
 
 
 def operator_line_before(place: Place) -> Place | None:
@@ -37,6 +40,17 @@ def operator_line_before(place: Place) -> Place | None:
         code = outer
     found = depth == own_depth and _REPEATS_OR_JOINS.search(code)
     return place._replace(line=number) if found else None
+
+
+def _enclosing(place: Place) -> Iterator[tuple[int, str]]:
+    """The indentation and code of this line and of the headers over it, up to its function's."""
+    indent = None
+    for _, depth, code in _upwards(place):
+        if indent is None or depth < indent:
+            yield depth, code
+            if code.startswith("def ") or depth == 0:
+                return
+            indent = depth
 
 
 def _upwards(place: Place) -> Iterator[tuple[int, int, str]]:

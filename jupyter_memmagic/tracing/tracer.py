@@ -11,8 +11,9 @@ from jupyter_memmagic.recorder.channel import Message
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Limit, Status
+from jupyter_memmagic.tracing.activity import Beat
 from jupyter_memmagic.tracing.assembly import Ending
-from jupyter_memmagic.tracing.companion import Beat, Companion
+from jupyter_memmagic.tracing.companion import Companion
 from jupyter_memmagic.tracing.examination import Examination
 from jupyter_memmagic.tracing.history import Entry, History
 from jupyter_memmagic.tracing.imports import ImportLedger

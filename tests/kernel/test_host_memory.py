@@ -54,28 +54,32 @@ def test_editor_line_numbers(kernel):
     assert lines == [(5, "!true"), (7, "spare")]
 
 
+# Slow on any machine. `np.ones` can be over between two samples.
+SLOW_FILL = "np.random.default_rng().noncentral_f(3, 3, 1, {} * MIB // 8)"
+
+
 def test_lines_inside_a_loop(kernel):
     trace = kernel.trace(
-        "pile = []\nfor step in range(6):\n    time.sleep(0.1)\n"
-        "    pile.append(np.ones(100 * MIB, 'u1'))\n    time.sleep(0.1)\ndel pile"
+        "pile = []\nfor step in range(3):\n    time.sleep(0.1)\n"
+        f"    pile.append({SLOW_FILL.format(100)})\n    time.sleep(0.1)\ndel pile"
     )
     sampled = {one["line"]: one for one in trace["lines"] if one["sampled"]}
-    assert line(trace, 3)["host"]["delta_bytes"] == about(600)
+    assert line(trace, 3)["host"]["delta_bytes"] == about(300)
     assert sampled[5]["host"]["delta_bytes"] > 200 * MIB
     assert (sampled[5]["within"], sampled[5]["host"]["peak_exact"]) == (3, False)
-    assert all(one["host"]["rise_bytes"] < 150 * MIB for n, one in sampled.items() if n != 5)
+    assert all(one["host"]["rise_bytes"] < 30 * MIB for n, one in sampled.items() if n != 5)
 
 
 def test_lines_inside_a_function_from_another_cell(kernel):
     defined = kernel.do(
-        "\ndef prepare():\n    time.sleep(0.05)\n    scratch = np.ones(800 * MIB, 'u1')\n"
+        f"\ndef prepare():\n    time.sleep(0.05)\n    scratch = {SLOW_FILL.format(200)}\n"
         "    time.sleep(0.1)"
     )
     trace = kernel.trace("prepare()")
     inner = max((o for o in trace["lines"] if o["sampled"]), key=lambda o: o["host"]["rise_bytes"])
     assert (inner["cell"], inner["line"]) == (defined.reply["execution_count"], 4)
     assert (inner["function"], inner["source"][:7]) == ("prepare", "scratch")
-    assert inner["host"]["rise_bytes"] > 300 * MIB
+    assert inner["host"]["rise_bytes"] > 130 * MIB
     assert inner["host"]["delta_bytes"] == about(0, within=20)
 
 

@@ -68,6 +68,34 @@ def test_a_long_call_is_not_blamed_for_what_there_was_time_to_take_before_it():
     assert shares(([9, 1], 0), ([9, 3], 100, late), ([9, 4], 100)) == {9: (100, 100)}
 
 
+def test_huge_pages_may_have_come_in_the_instant_before_a_long_call():
+    def ticks(small_pages):
+        late = {"late_s": 0.025, "unseen_s": 0.002, "small_page_bytes": small_pages * MIB}
+        return [([9, 1], 0), ([9, 3], 30, late), ([9, 1], 30)]
+
+    assert shares(*ticks(2)) == {9: (30, 30)}
+    assert shares(*ticks(30)) == {9: (30, 30), 3: (30, 30)}
+
+
+def test_a_small_allocation_does_not_inherit_a_large_one():
+    after = [([9, 1], 1), ([9, 1], 3), ([9, 3], 203, {"unseen_s": 0.03}), ([9, 4], 203)]
+    assert shares(*after) == {9: (203, 203), 1: (3, 3)}
+    step = {"unseen_s": 0.003}
+    before = [([9, 1], 0), ([9, 3], 200, step), ([9, 3], 202, step), ([9, 4], 202)]
+    assert shares(*before) == {9: (202, 202), 3: (2, 2)}
+
+
+@pytest.mark.parametrize(
+    ("header", "blamed"), [("if wanted:", True), ("while wanted:", False), ("for n in ns:", False)]
+)
+def test_twice_on_one_line_is_no_chance_outside_loops(monkeypatch, header, blamed):
+    source = ["def f():", f"    {header}", "        fill()", "    rest()"]
+    monkeypatch.setitem(linecache.cache, "cell", (0, None, source, "cell"))
+    gap = {"unseen_s": 0.015}
+    found = shares(([3], 100, gap), ([3], 200, gap), ([4], 200, gap))
+    assert found == ({3: (200, 200)} if blamed else {})
+
+
 @pytest.mark.parametrize(
     ("above", "blamed"),
     [
