@@ -72,9 +72,11 @@ def _table_rows(table: Table) -> Iterator[str]:
         ):
             yield _row(row)
             continue
+        # The last cell takes its gap along, since `_row` drops blanks at an end.
         yield (
-            f'<span style="white-space:normal"><span style="white-space:pre">{_row(row[:-1])}'
-            f'</span><span style="display:inline-block">{_row(row[-1:])}</span></span>'
+            f'<span style="white-space:normal"><span style="white-space:pre">{_row(row[:-2])}'
+            f'</span><span style="display:inline-block;white-space:pre-wrap">{_row(row[-2:])}'
+            "</span></span>"
         )
 
 
