@@ -7,12 +7,12 @@ import subprocess
 import sys
 import zipfile
 from importlib.metadata import version
-from pathlib import Path
 
 import nbformat
 import pytest
 
 from tests.support.kernel import ROOT, Kernel
+from tests.support.pythons import find_python
 from tests.support.sizes import about
 
 COLAB = [
@@ -51,19 +51,6 @@ answers = list(zip(estimates(keras), estimates(keras_3)))
 
 def run(*command, **options):
     subprocess.run(list(map(str, command)), check=True, **options)
-
-
-def find_python(version):
-    """From PATH, pyenv or uv. A pyenv shim is on PATH even for a version that it will not run."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    found = [shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]
-    if shutil.which("uv"):
-        asked = subprocess.run(["uv", "python", "find", version], capture_output=True, text=True)
-        found.append(asked.stdout.strip())
-    for python in filter(None, found):
-        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
-            return python
-    return pytest.skip(f"Python {version} is not installed")
 
 
 def clean_environment(folder, *requirements, python=sys.executable):

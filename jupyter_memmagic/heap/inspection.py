@@ -7,6 +7,7 @@ from typing import Any
 
 _MRO, _NAME = type.__dict__["__mro__"], type.__dict__["__name__"]
 _MODULE, _NAMESPACE = type.__dict__["__module__"], type.__dict__["__dict__"]
+_FIXED_SIZE = type.__dict__["__basicsize__"]
 _NATIVE_SLOTS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 
@@ -28,6 +29,22 @@ def module_name(kind: type) -> str:
 
 def class_namespace(kind: type) -> Any:
     return _NAMESPACE.__get__(kind)
+
+
+def shallow_size(obj: object) -> int:
+    """Return the bytes of the object itself, without what it refers to.
+
+    `object.__sizeof__` will not do. It takes the word after the header for a count of items,
+    and in a generator or a frame that word is an address.
+    """
+    kind = type(obj)
+    for base in ancestry(kind)[:-1]:
+        method = class_namespace(base).get("__sizeof__")
+        if type(method) is types.MethodDescriptorType and method.__objclass__ is base:
+            package = module_name(base).partition(".")[0]
+            if package in sys.stdlib_module_names:  # Another library's might run any code.
+                return int(method(obj))
+    return int(_FIXED_SIZE.__get__(kind))
 
 
 def instance_dict(obj: object) -> dict[Any, Any]:

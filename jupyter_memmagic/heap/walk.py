@@ -12,6 +12,7 @@ from jupyter_memmagic.heap.buffers import Buffers
 from jupyter_memmagic.heap.contents import Contents, Request, Sizer
 from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
+from jupyter_memmagic.probes.process import most_held
 from jupyter_memmagic.records.census import Census, KerasModel, Part, PinnedBuffer, TracedFunction
 from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import KIB, MIB
@@ -61,6 +62,7 @@ class Walk:
         self._budget_s, self._watch = budget_s, watch
         self._sample_size = int(min(_MAX_SAMPLE, max(_MIN_SAMPLE, budget_s * _SAMPLES_A_SECOND)))
         self._census = Census()
+        self._most_bytes = most_held()
         # Holding each object keeps its id from being reused while we walk.
         self._seen: dict[int, Any] = {}
         self._sizers: dict[int, tuple[Sizer, type]] = {}
@@ -116,8 +118,7 @@ class Walk:
         except Exception:  # Changed by another thread, freed, or of a release we do not know.
             part.partial = True
             return
-        size = _aligned(contents.own) * weight
-        part.sizes[CPU] = part.sizes.get(CPU, 0) + size
+        size = self._count(part, _aligned(contents.own), weight)
         part.objects += weight
         for buffer in contents.buffers:
             earlier = self.buffers.claim(buffer, part, weight)
@@ -188,10 +189,22 @@ class Walk:
             if not self._is_new(child, part):
                 continue
             if kind in _LEAVES:
-                part.sizes[CPU] = part.sizes.get(CPU, 0) + _aligned(child.__sizeof__()) * share
+                self._count(part, _aligned(child.__sizeof__()), share)
                 part.objects += share
             else:
                 queue.append(_Visit(child, part, share, None, in_graph))
+
+    def _count(self, part: Part, size: int, weight: float, device: str = CPU) -> float:
+        """Add `weight` objects of this size to the part, and return the bytes added.
+
+        More than the process holds comes from a faulty size, or from a sample that hit a rare
+        giant. The first then counts as unknown, and the second only for itself.
+        """
+        added = size * weight
+        if device == CPU and added > self._most_bytes:
+            added, part.partial = size * (size <= self._most_bytes), True
+        part.sizes[device] = part.sizes.get(device, 0) + added
+        return added
 
     def _is_new(self, obj: Any, part: Part) -> bool:
         if id(obj) not in self._seen:
@@ -209,13 +222,13 @@ class Walk:
 
     def _total(self) -> None:
         for claim in self.buffers:
-            buffer, sizes = claim.buffer, claim.part.sizes
-            sizes[buffer.device] = sizes.get(buffer.device, 0) + claim.counted * claim.weight
+            buffer = claim.buffer
+            self._count(claim.part, claim.counted, claim.weight, buffer.device)
             if claim.counted >= _PINNED_FROM_BYTES and claim.used < claim.counted / 4:
                 pinned = PinnedBuffer(claim.part.name, buffer.library, buffer.size, int(claim.used))
                 self._census.pinned.append(pinned)
         for root in self._census.roots.values():
-            _add_up(root)
+            _add_up(root, self._most_bytes)
 
 
 def sizer_of(kind: type) -> tuple[Sizer, type]:
@@ -236,9 +249,9 @@ def _share(deadline: float, ways: float) -> float:
     return now + (deadline - now) / ways
 
 
-def _add_up(part: Part) -> None:
+def _add_up(part: Part, most_bytes: int) -> None:
     for inner in part.parts:
-        _add_up(inner)
+        _add_up(inner, most_bytes)
         for device, size in inner.sizes.items():
             part.sizes[device] = part.sizes.get(device, 0) + size
         part.objects += inner.objects
@@ -246,6 +259,8 @@ def _add_up(part: Part) -> None:
         part.graph_nodes += inner.graph_nodes
         part.sampled |= inner.sampled
         part.partial |= inner.partial
+    if part.sizes.get(CPU, 0) > most_bytes:
+        part.sizes[CPU], part.sampled = most_bytes, True
     part.parts = [
         p for p in part.parts if sum(p.sizes.values()) >= _WORTH_NAMING_BYTES or p.partial
     ]

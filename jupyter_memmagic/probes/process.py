@@ -10,6 +10,7 @@ from jupyter_memmagic.probes.procfs import size_field
 
 # A status file lists every supplementary group before the memory fields.
 _STATUS_BUFFER_BYTES = 65536
+_MORE_THAN_ANY_MACHINE_BYTES = 2**41
 
 
 class ProcessMemory(NamedTuple):
@@ -38,6 +39,15 @@ def open_process(pid: int) -> ProcessProbe:
 
         return MacProcess(pid)
     return ProcStatus(f"/proc/{pid}") if sys.platform == "linux" else PsutilProcess(pid)
+
+
+def most_held() -> int:
+    """Return a size that this process's objects, written to or not, cannot add up to."""
+    with contextlib.closing(open_process(os.getpid())) as process:
+        memory = process.read()
+    if memory.resident is None or memory.committed is None:
+        return _MORE_THAN_ANY_MACHINE_BYTES
+    return memory.committed + memory.resident  # Shared memory is resident but not committed.
 
 
 def has_children() -> bool | None:

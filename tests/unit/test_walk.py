@@ -2,6 +2,8 @@
 
 import collections
 import functools
+import json
+import subprocess
 import threading
 import types
 import weakref
@@ -12,7 +14,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jupyter_memmagic.heap.contents import Contents, spread
+from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.walk import Root, Walk
+from tests.support.kernel import ROOT
+from tests.support.pythons import RELEASES, find_python
 from tests.support.sizes import MIB, about
 
 CALLS = []
@@ -97,6 +103,30 @@ def test_a_huge_container_is_sampled_and_says_so():
     rows = [bytes(1000 + n % 7) for n in range(50_000)]
     root = census(0.5, rows=rows)["rows"]
     assert (root.accuracy, root.bytes) == ("sampled", about(50.5, within=2))
+
+
+def test_a_sample_that_hits_a_rare_giant_counts_it_once():
+    rows = [None] * 3_000_000
+    rows[spread(len(rows), 100, id(rows))[50]] = bytes(64 * MIB)
+    root = census(0.01, rows=rows)["rows"]
+    assert (root.accuracy, root.bytes) == ("partial", about(64 + 23))
+
+
+def test_a_size_that_the_process_could_not_hold_is_unknown(monkeypatch):
+    monkeypatch.setitem(SIZERS, "builtins.range", lambda obj, request: Contents(2**50))
+    root = census(mixed=[range(3), bytes(8 * MIB)])["mixed"]
+    assert (root.accuracy, root.bytes) == ("partial", about(8, within=1))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_kind_of_object_in_the_standard_library_has_a_sound_size(release, tmp_path):
+    script = ROOT / "tests" / "support" / "standard_objects.py"
+    printed = subprocess.check_output(
+        [find_python(release), "-W", "ignore", script], env={"PYTHONPATH": str(ROOT)}, cwd=tmp_path
+    )
+    outcome = json.loads(printed.splitlines()[-1])
+    assert outcome["wrong"] == {}
+    assert outcome["kinds"] > 400
 
 
 def test_containers_that_another_thread_changes():

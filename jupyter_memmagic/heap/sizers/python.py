@@ -21,7 +21,7 @@ _VALUES_APART = sys.version_info >= (3, 11)
 def instance(obj: Any, request: Request) -> Contents:
     kind = type(obj)
     referents = gc.get_referents(obj)
-    own = object.__sizeof__(obj) + _GC_HEADER
+    own = inspection.shallow_size(obj) + _GC_HEADER
     if _VALUES_APART and type.__dict__["__dictoffset__"].__get__(kind):
         own += 32 + 8 * len(referents)
     scale, count = 1.0, len(referents)
@@ -48,7 +48,9 @@ def _sequence(obj: Any, request: Request) -> Contents:
     base = request.base
     length = base.__len__(obj)
     if length <= request.sample_size:
-        items = list(base.__iter__(obj))
+        # An XML parser keeps a list with empty slots. Only the collector's view of it is safe.
+        referents = gc.get_referents(obj)
+        items = referents if len(referents) < length else list(base.__iter__(obj))
     else:
         items = [base.__getitem__(obj, i) for i in spread(length, request.sample_size, id(obj))]
     named = (
@@ -114,6 +116,8 @@ def _bytes(obj: Any, request: Request) -> Contents:
 
 
 def _mmap(obj: Any, request: Request) -> Contents:
+    if request.base.closed.__get__(obj):
+        return Contents()
     size = request.base.__len__(obj)
     try:
         request.base.size(obj)
@@ -125,7 +129,7 @@ def _mmap(obj: Any, request: Request) -> Contents:
 def _function(obj: Any, request: Request) -> Contents:
     """Not its globals: a function holds only its closure, defaults and attributes."""
     kept = [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, obj.__dict__ or None]
-    return Contents(object.__sizeof__(obj), children=kept)
+    return Contents(inspection.shallow_size(obj), children=kept)
 
 
 def _class(obj: Any, request: Request) -> Contents:
