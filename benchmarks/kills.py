@@ -6,7 +6,7 @@ import random
 import signal
 import time
 
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
 from tests.support.kernel import Kernel, wait_until
 
 # Each cell notes in a file that it is running, as the truth to check against.

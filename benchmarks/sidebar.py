@@ -9,8 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from jupyter_memmagic.journal.writer import Journal
 from jupyter_memmagic.live.feed import parse_cursor, update_since
-from jupyter_memmagic.recorder.journal import Journal
 from jupyter_memmagic.records.usage import Usage
 from tests.support.lab import LabPage, Server, launch_chromium
 from tests.support.live_view import GROW_UNDER_THE_GIL, LOAD, wait_for_changes
@@ -38,7 +38,10 @@ def freshness(folder):
 
 
 def simulate(path, hours, cells):
-    journal, steps = Journal(path, {"t": 0, "pid": 1}), int(hours * 36_000)
+    journal, steps = (
+        Journal(path, {"type": "header", "format": 1, "t": 0, "pid": 1}),
+        int(hours * 36_000),
+    )
     for step in range(steps):
         sizes = dict.fromkeys(("host", "committed", "children"), 10**9 + step * 7919 % 10**8)
         journal.write({"type": "sample", "t": step / 10, "bytes": sizes})

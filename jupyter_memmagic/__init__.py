@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from jupyter_memmagic.records.estimate import Estimate
     from jupyter_memmagic.records.failure import Crash, Explanation
     from jupyter_memmagic.records.finding import Finding
+    from jupyter_memmagic.records.gpu import Gpu
     from jupyter_memmagic.records.holder import Holder
     from jupyter_memmagic.records.report import Report
-    from jupyter_memmagic.records.trace import Gpu, Line, Trace
+    from jupyter_memmagic.records.trace import Line, Trace
     from jupyter_memmagic.records.usage import Usage
 
 __version__ = "0.1.0"
@@ -59,7 +60,7 @@ _HOMES = {
     "Finding": "records.finding",
     "Holder": "records.holder",
     "holders": "notebook.api",
-    "Gpu": "records.trace",
+    "Gpu": "records.gpu",
     "Line": "records.trace",
     "MemoryWidget": "notebook.widget",
     "Report": "records.report",

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.kernel import Kernel
@@ -21,3 +23,25 @@ def kernel():
 @pytest.fixture
 def driver(tmp_path):
     return Driver(tmp_path).build()
+
+
+@pytest.fixture(scope="session")
+def debug_log(tmp_path_factory):
+    """Every kernel, recorder and server that a test starts inherits this."""
+    path = tmp_path_factory.mktemp("debug") / "log"
+    path.touch()
+    with pytest.MonkeyPatch.context() as patch, path.open() as log:
+        patch.setenv("JUPYTER_MEMMAGIC_DEBUG", str(path))
+        yield log
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_notice(request, debug_log):
+    """A test names the notices that it provokes with `@pytest.mark.notices(PATTERN)`."""
+    yield
+    expected = [mark.args[0] for mark in request.node.iter_markers("notices")]
+    entries = re.split(r"(?m)^(?=\d{4}-\d\d-\d\d [\d:]+ pid )", debug_log.read())
+    others = [
+        e for e in entries if e and not any(re.search(p, e.splitlines()[0]) for p in expected)
+    ]
+    assert not others, "".join(dict.fromkeys(others))

@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
 
 
 def register(commands: Any) -> None:

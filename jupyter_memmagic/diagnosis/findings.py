@@ -1,5 +1,8 @@
 """Applies every rule to a case."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from jupyter_memmagic.diagnosis.rules import (
     allocator_retained,
     autograd_graph,
@@ -14,6 +17,8 @@ from jupyter_memmagic.diagnosis.rules import (
 )
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.holder import CPU
+from jupyter_memmagic.safety import faults
 
 _RULES = (
     steady_growth,
@@ -28,20 +33,51 @@ _RULES = (
     gpu_full,
 )
 # These describe a state that outlasts the cell, so they would recur under every later one.
-STANDING_CODES = frozenset(
-    (
-        *("output-cache", "traceback-frames", "view-pins-base"),
-        *("gpu-preallocated", "gpu-fragmented", "gpu-other-process"),
-    )
-)
+_STANDING_CODES = {
+    *("output-cache", "traceback-frames", "view-pins-base"),
+    *("gpu-preallocated", "gpu-fragmented", "gpu-other-process"),
+}
 # A rise that no holder explains needs no finding of its own where one of these names its cause.
 _CAUSES = {"open-figures", "retracing", "models-accumulate", "large-graph", "worker-copies"}
+_MAX_CELLS = 500
 
 
-def diagnose(case: Case) -> list[Finding]:
-    findings = [finding for rule in _RULES for finding in rule.find(case)]
+def diagnose(case: Case, tell: Callable[[str], object] = faults.note) -> list[Finding]:
+    """Return the findings. `tell` gets a notice for each rule that fails."""
+    findings: list[Finding] = []
+    for rule in _RULES:
+        name = rule.__name__.rpartition(".")[2].replace("_", "-")
+        with faults.isolated(f"The check for {name} failed", tell):
+            findings += rule.find(case)
     explained = any(finding.code in _CAUSES for finding in findings)
     kept = [f for f in findings if not (explained and f.code == "steady-growth" and not f.holder)]
     # A leak pins the free gaps between its blocks, so "this is no leak" would mislead.
     leaks = any(finding.code == "steady-growth" for finding in findings)
     return [f for f in kept if not (leaks and f.code == "allocator-retained")]
+
+
+class Diagnoser:
+    """Diagnoses one trace after another. It remembers each cell's runs, and what it has said."""
+
+    def __init__(self) -> None:
+        self._runs: dict[int, list[tuple[int, int]]] = {}
+        self._standing: set[tuple[str, str | None]] = set()
+
+    def diagnose(self, case: Case, tell: Callable[[str], object]) -> list[Finding]:
+        findings, said = diagnose(replace(case, runs=self._add_run(case)), tell), self._standing
+        self._standing = {(f.code, f.holder) for f in findings if f.code in _STANDING_CODES}
+        return [finding for finding in findings if (finding.code, finding.holder) not in said]
+
+    def _add_run(self, case: Case) -> list[tuple[int, int]]:
+        trace, before, after = case.trace, case.heap.levels_before, case.heap.levels_after
+        if trace.kind == "block":
+            return []
+        on_host = sum(v.delta_bytes or 0 for v in trace.variables if v.device == CPU)
+        if before.malloc_in_use is not None and after.malloc_in_use is not None:
+            on_host = max(on_host, after.malloc_in_use - before.malloc_in_use)
+        on_gpus = sum(a.in_use.delta_bytes or 0 for gpu in trace.gpus for a in gpu.allocators)
+        key = hash(trace.source)
+        runs = self._runs[key] = [*self._runs.pop(key, [])[-5:], (on_host, on_gpus)]
+        if len(self._runs) > _MAX_CELLS:
+            del self._runs[next(iter(self._runs))]
+        return runs

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jupyter_memmagic.diagnosis.trend import Trend, resample, steady_rise
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.case import BLOCKS, HEAP, Case, Loop
+from jupyter_memmagic.records.case import BLOCKS, HEAP, Case, Loop, Stretch
 from jupyter_memmagic.records.census import Part
 from jupyter_memmagic.records.curve import Point
 from jupyter_memmagic.records.holder import CPU
@@ -37,18 +37,13 @@ def rises(case: Case) -> list[Rise]:
     found = [rise for loop in case.loops for rise in _in_loop(case, loop)]
     for stretch in case.stretches:
         duration_s = stretch.until_s - stretch.from_s
-        within = [
-            loop
-            for loop in case.loops
-            if stretch.from_s <= loop.samples[0].time_s <= stretch.until_s
-        ]
         # A loop with enough iterations has had its verdict.
         if duration_s < _SHORTEST_STRETCH_S or any(
-            _was_followed(loop, duration_s) for loop in within
+            _was_followed(one, stretch) for one in case.loops
         ):
             continue
         curves = {name: curve.points() for name, curve in case.trace.timeline.items()}
-        curves[HEAP] = case.heap_curve
+        curves[HEAP] = list(case.heap.curve)
         sampled = {
             f: resample(points, stretch.from_s, stretch.until_s) for f, points in curves.items()
         }
@@ -60,10 +55,10 @@ def grown_holder(
     case: Case, at_least: float, on_gpu: bool = False, piling: bool = True
 ) -> Part | None:
     """With `piling`, what gained items during the cell; else whatever is larger than before."""
-    earlier = case.before.by_name()
-    roots = [r for r in case.after.roots.values() if not on_gpu or r.sizes.keys() - {CPU}]
+    earlier = case.heap.before.by_name()
+    roots = [r for r in case.heap.after.roots.values() if not on_gpu or r.sizes.keys() - {CPU}]
     # A list that is filled afresh on each run of the cell ends no larger than it was.
-    rebuilt = {name for name in case.rebound if name in earlier and piling}
+    rebuilt = {name for name in case.heap.rebound if name in earlier and piling}
     earlier = {n: p for n, p in earlier.items() if root_name(n) not in rebuilt}
 
     def gain(part: Part) -> int:
@@ -96,9 +91,10 @@ def _length(part: Part | None) -> int:
     return (part.length or 0) if part else 0
 
 
-def _was_followed(loop: Loop, duration_s: float) -> bool:
-    first, last = loop.samples[0], loop.samples[-1]
-    return len(loop.samples) >= 5 and last.time_s - first.time_s > duration_s / 2
+def _was_followed(loop: Loop, stretch: Stretch) -> bool:
+    first_s, last_s = loop.samples[0].time_s, loop.samples[-1].time_s
+    covers = last_s - first_s > (stretch.until_s - stretch.from_s) / 2
+    return stretch.from_s <= first_s <= stretch.until_s and len(loop.samples) >= 5 and covers
 
 
 def _in_loop(case: Case, loop: Loop) -> Iterator[Rise]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from jupyter_memmagic.estimation import examples
 from jupyter_memmagic.estimation.answer import answer
-from jupyter_memmagic.estimation.borrowing import undisturbed
-from jupyter_memmagic.estimation.cards import find_card
+from jupyter_memmagic.estimation.cards import Card, find_card
+from jupyter_memmagic.estimation.patches import undisturbed
 from jupyter_memmagic.estimation.progress import Progress
 from jupyter_memmagic.estimation.request import PRECISIONS, ZERO_GRAD, EstimateError, Request
 from jupyter_memmagic.estimation.subjects import subject_of
 from jupyter_memmagic.records.estimate import Estimate
+from jupyter_memmagic.safety import signals
 
 _DEFAULT_BATCH = 32
 _LARGEST_BATCH = 2**24
@@ -53,13 +54,17 @@ def estimate(
     card = None if gpu is None else find_card(gpu)
     with undisturbed(), Progress() as progress:
         _check(request, batch)
-        try:
-            return answer(subject_of(request), int(batch), card, progress)
-        except EstimateError:
-            if split := examples.split_pair(request):
-                with contextlib.suppress(EstimateError):
-                    return answer(subject_of(split), int(batch), card, progress)
-            raise
+        return signals.let_through(lambda: _answer(request, int(batch), card, progress))
+
+
+def _answer(request: Request, batch: int, card: Card | None, progress: Progress) -> Estimate:
+    try:
+        return answer(subject_of(request), batch, card, progress)
+    except EstimateError:
+        if split := examples.split_pair(request):
+            with contextlib.suppress(EstimateError):
+                return answer(subject_of(split), batch, card, progress)
+        raise
 
 
 def _check(request: Request, batch: object) -> None:

@@ -14,7 +14,7 @@ def take_accounts(inventory: Inventory, resident: int | None, libraries: int) ->
     anonymous, retained = allocators.anonymous_bytes(), allocators.retained_by_malloc()
     walk = Walk(ASKED_BUDGET_S)
     census = walk.run(inventory.roots())
-    holders = list_holders(census, inventory.cells)
+    holders = list_holders(census, inventory.variables.cells)
     if resident is None:
         return Accounts(None, {}, holders)
     large = [c for c in walk.buffers if c.buffer.device == CPU and c.counted >= MIB]

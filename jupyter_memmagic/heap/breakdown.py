@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from jupyter_memmagic.heap import inspection
-from jupyter_memmagic.heap.contents import Request
+from jupyter_memmagic.heap.contents import Scope
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
 from jupyter_memmagic.heap.walk import Root, Walk, sizer_of
 from jupyter_memmagic.records.holder import CPU, Breakdown, Holder
@@ -38,7 +38,7 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
             savings[_HALVED[claim.buffer.dtype]] += int(claim.counted * claim.weight / 2)
     if part.graph_bytes > part.bytes / 2:
         savings = Counter({_WITHOUT_GRAPH: int(part.graph_bytes)})
-    cell = inventory.cells.get(name)
+    cell = inventory.variables.cells.get(name)
     whole = holders_of(part, cell) or [Holder(name, part.type, CPU, part.bytes, cell=cell)]
     parts = [holder for inner in part.parts for holder in holders_of(inner, None)]
     referrers = [referrer for referrer in walk.referrers if not _is_within(referrer, name)]
@@ -80,7 +80,7 @@ def _resolve(expression: str, roots: dict[str, Any]) -> tuple[str, Any]:
     outer_name, outer = _resolve(ast.unparse(tree.value), roots)
     name = ast.unparse(tree)
     sizer, base = sizer_of(type(outer))
-    steps = dict(sizer(outer, Request(base, sample_size=1000, named=True)).named)
+    steps = dict(sizer(outer, Scope(base, sample_size=1000, named=True)).named)
     steps |= {f".{key}": value for key, value in inspection.attributes(outer, limit=10_000)}
     if name[len(outer_name) :] in steps:
         return name, steps[name[len(outer_name) :]]

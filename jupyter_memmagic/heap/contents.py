@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jupyter_memmagic.heap.buffers import Buffer
 
 
-class Request(NamedTuple):
-    """`base` is the library's own class, whose methods no subclass has replaced."""
+class Scope(NamedTuple):
+    """How to look at an object. `base` is the library's own class, which no user has changed."""
 
     base: Any
     sample_size: int
@@ -32,10 +32,10 @@ class Contents(NamedTuple):
     fact: Callable[[str], Any] | None = None
 
 
-Sizer = Callable[[Any, Request], Contents]
+Sizer = Callable[[Any, Scope], Contents]
 
 
-def nothing(obj: Any, request: Request) -> Contents:
+def nothing(obj: Any, scope: Scope) -> Contents:
     """For objects that lead to the whole interpreter, or only to a library's bookkeeping."""
     return Contents()
 

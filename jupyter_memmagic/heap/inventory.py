@@ -1,58 +1,85 @@
-"""Keeps the latest census of a namespace, and knows which cell made each variable."""
+"""Keeps the latest census of a namespace."""
 
-from typing import Any
+import types
+from typing import Any, NamedTuple
 
 from jupyter_memmagic.heap import roots
 from jupyter_memmagic.heap.variables import Variables
 from jupyter_memmagic.heap.walk import Root, Walk
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.figures import Sizes
-from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.units import KIB, MIB
 
 ASKED_BUDGET_S = 2.0
 _STILL_BYTES = MIB
+# A census that nobody asked for looks at this many variables, and as many outputs.
+_MAX_FOLLOWED = 500
+_LARGE_BYTES = 64 * KIB
+_CONTAINERS = {id(kind) for kind in (list, tuple, dict, set, str, bytes, bytearray)}
+_NEVER_LARGE = {
+    id(kind) for kind in (types.NoneType, bool, int, float, type, types.FunctionType, type(len))
+}
+
+
+class _Rank(NamedTuple):
+    is_large: bool
+    can_be_large: bool
+    bound_at: int
+    is_opaque: bool
 
 
 class Inventory:
-    """`shell` is IPython's, or None in a script."""
+    """`shell` is None in a script."""
 
-    def __init__(self, namespace: dict[str, Any], shell: Any = None) -> None:
+    def __init__(self, namespace: dict[str, Any], shell: roots.Shell | None = None) -> None:
         self.namespace, self.shell = namespace, shell
-        self.cells: dict[str, int | None] = {}
-        self.identities: dict[str, int] = {}
-        self._variables = Variables(namespace, shell)
-        self._census: Census | None = None
+        self.variables = Variables(namespace, shell)
+        self.latest: Census | None = None
+        # Each name with its claim to a place.
+        self._followed: dict[str, _Rank] = {}
+        self._turn = 0
         self._taken_at: Sizes = {}
         self._rebound = True
 
     def roots(self) -> list[Root]:
-        variables = (Root(name, value) for name, value in self._variables.items())
+        variables = (Root(name, value) for name, value in self.variables.items())
         return [*variables, *roots.hidden_roots(self.shell)]
 
-    def note_bindings(self, execution_count: int | None) -> None:
-        """Call after each cell. It keeps ids only, so it keeps nothing alive."""
-        identities = {name: id(value) for name, value in self._variables.items()}
-        if identities != self.identities:
-            self.cells = {
-                name: self.cells[name] if self.identities.get(name) == identity else execution_count
-                for name, identity in identities.items()
-            }
-            self.identities, self._rebound = identities, True
+    def note_bindings(self, cell: int | None) -> None:
+        self._turn += 1
+        self.variables.note_bindings(cell, self._follow)
+        if len(self._followed) > _MAX_FOLLOWED:
+            self._drop_surplus()
 
     def moved(self, sizes: Sizes) -> int:
-        """How far any figure is from where it was at the latest census."""
+        """Return how far any figure is from where it was at the latest census."""
         return max((abs(size - self._taken_at.get(f, 0)) for f, size in sizes.items()), default=0)
 
     def census(self, sizes: Sizes, budget_s: float, afresh: bool = False) -> Census:
-        """The latest census will do while neither memory nor any name has moved."""
-        if self._census is None or afresh or self._rebound or self.moved(sizes) >= _STILL_BYTES:
-            self._census = Walk(budget_s).run(self.roots())
+        """Return a census. The latest will do while neither memory nor any name has moved."""
+        if self.latest is None or afresh or self._rebound or self.moved(sizes) >= _STILL_BYTES:
+            variables = (Root(name, value) for name, value in self.variables.items(self._followed))
+            hidden = roots.hidden_roots(self.shell, _MAX_FOLLOWED)
+            self.latest = Walk(budget_s).run([*variables, *hidden])
+            self.latest.complete = len(self._followed) == len(self.variables.identities)
             self._taken_at, self._rebound = sizes, False
-        return self._census
-
-    @property
-    def latest(self) -> Census | None:
-        return self._census
+        return self.latest
 
     def forget(self) -> None:
-        self._census = None
+        self.latest = None
+
+    def _follow(self, name: str, value: Any) -> None:
+        self._rebound, kind = True, id(type(value))
+        self._followed.pop(name, None)
+        if name in self.variables.identities:
+            is_large = kind in _CONTAINERS and value.__sizeof__() >= _LARGE_BYTES
+            rank = is_large, kind not in _NEVER_LARGE, self._turn, kind not in _CONTAINERS
+            self._followed[name] = _Rank(*rank)
+
+    def _drop_surplus(self) -> None:
+        found = self.latest.roots if self.latest else {}
+        for name in found.keys() & self._followed.keys():
+            if found[name].bytes >= _LARGE_BYTES:
+                self._followed[name] = self._followed[name]._replace(is_large=True)
+        for name in sorted(self._followed, key=self._followed.__getitem__)[:-_MAX_FOLLOWED]:
+            del self._followed[name]

@@ -2,22 +2,31 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from jupyter_memmagic.heap.walk import Root
 from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.holder import OPEN_FIGURES
 
+LAST_ERROR = ("last_value", "last_traceback", "last_exc")
 
-def hidden_roots(shell: Any) -> Iterator[Root]:
-    if shell:
-        for count, value in reversed(list(shell.history_manager.output_hist.items())):
-            yield Root(f"Out[{count}]", value, "output")
-        names = ("_", "__", "___")
-        recent = [getattr(shell.displayhook, name, None) for name in names]
-        yield Root("(_, __, ___)", recent + [shell.user_ns_hidden.get(n) for n in names], "output")
-    errors = [getattr(sys, name, None) for name in ("last_value", "last_traceback", "last_exc")]
-    errors.append(getattr(shell.InteractiveTB, "tb", None) if shell else None)
+
+class Shell(Protocol):
+    """What an interactive shell keeps beside the user's variables."""
+
+    def owns(self, name: str, value: object) -> bool: ...
+    def outputs(self) -> list[tuple[str, Any]]: ...
+    def last_traceback(self) -> Any: ...
+    def drop_outputs(self) -> None: ...
+    def drop_traceback(self) -> None: ...
+
+
+def hidden_roots(shell: Shell | None, most_outputs: int | None = None) -> Iterator[Root]:
+    outputs = shell.outputs() if shell else []
+    # The last entry has the most recent values again, under other names.
+    yield from (Root(*item, "output") for item in (*outputs[:-1][:most_outputs], *outputs[-1:]))
+    errors = [getattr(sys, name, None) for name in LAST_ERROR]
+    errors.append(shell.last_traceback() if shell else None)
     if any(error is not None for error in errors):
         yield Root("sys.last_traceback", errors, "traceback")
     if managers := figure_managers():

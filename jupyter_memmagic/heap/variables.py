@@ -1,10 +1,13 @@
-"""The user's variables, at a cost that does not grow with the number of cells run."""
+"""The user's variables, and the cell that bound each one."""
 
-import itertools
 import re
-from collections.abc import Iterator
-from types import ModuleType
+import types
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress, repeat, takewhile
+from operator import ne
 from typing import Any
+
+from jupyter_memmagic.heap.roots import Shell
 
 _IPYTHONS_OWN = re.compile(r"_{2,3}|_i{1,3}|_i?\d+|_[iod]h|In|Out|exit|quit|get_ipython|__\w+__")
 _INPUT = re.compile(r"_i\d+")
@@ -12,40 +15,61 @@ _ABSENT = object()
 
 
 class Variables:
-    """IPython adds a name such as `_i7` for every cell, and never moves it.
+    """Keeps ids only, so it keeps nothing alive.
 
-    A dictionary keeps its order, so whatever is new stands after the last such name seen.
+    IPython adds a name such as `_i7` for every cell, and never moves it. A dictionary keeps its
+    order, so whatever is new stands after the last such name seen, and the rest is not read again.
     """
 
-    def __init__(self, namespace: dict[str, Any], shell: Any) -> None:
+    def __init__(self, namespace: dict[str, Any], shell: Shell | None) -> None:
+        self.cells: dict[str, int | None] = {}
+        self.identities: dict[str, int] = {}
         self._namespace, self._shell = namespace, shell
-        self._names: dict[str, None] = {}
+        # Every name that is not IPython's, with its place in the order of their making.
+        self._names: dict[str, int] = {}
+        self._seen: dict[str, int] = {}
+        self._places = 0
         self._landmark: object = _ABSENT
 
-    def items(self) -> Iterator[tuple[str, Any]]:
+    def items(self, only: Iterable[str] | None = None) -> Iterator[tuple[str, Any]]:
+        """Yield names and values, the oldest first."""
         self._learn_new_names()
-        for name in list(self._names):
+        names = self._names
+        for name in (
+            list(names) if only is None else sorted(names.keys() & only, key=names.__getitem__)
+        ):
             value = self._namespace.get(name, _ABSENT)
-            if value is _ABSENT:
-                self._names.pop(name, None)
-            elif self._is_the_users(name, value):
+            if self._is_the_users(name, value):
                 yield name, value
 
+    def note_bindings(self, cell: int | None, on_change: Callable[[str, Any], None]) -> None:
+        """Credit `cell` with what was bound since the last call. A deleted name comes with None."""
+        self._learn_new_names()
+        names = list(self._names)
+        ids = map(id, map(self._namespace.get, names, repeat(_ABSENT)))
+        # There may be thousands, so only those that changed reach Python code.
+        for name in list(compress(names, map(ne, ids, map(self._seen.get, names)))):
+            value = self._namespace.get(name, _ABSENT)
+            self._seen[name] = id(value)
+            if value is _ABSENT:
+                del self._seen[name]
+                self._names.pop(name, None)
+            if self._is_the_users(name, value):
+                self.identities[name], self.cells[name] = id(value), cell
+                on_change(name, value)
+            elif self.identities.pop(name, None):
+                self.cells.pop(name, None)
+                on_change(name, None)
+
     def _is_the_users(self, name: str, value: object) -> bool:
-        shell = self._shell
-        if type(value) is ModuleType or (
-            shell and shell.user_ns_hidden.get(name, _ABSENT) is value
-        ):
+        if value is _ABSENT or type(value) is types.ModuleType:
             return False
-        # `_` is a variable like any other once the user has assigned to it.
-        return not (name == "_" and shell and value is shell.displayhook._)
+        return not (self._shell and self._shell.owns(name, value))
 
     def _learn_new_names(self) -> None:
         landmark = self._landmark
         try:
-            newest = list(
-                itertools.takewhile(lambda name: name is not landmark, reversed(self._namespace))
-            )
+            newest = list(takewhile(lambda name: name is not landmark, reversed(self._namespace)))
         except RuntimeError:  # Another thread has changed the namespace.
             newest = list(self._namespace)[::-1]
         for name in reversed(newest):
@@ -53,6 +77,6 @@ class Variables:
                 continue
             if name[:1] not in "_IOeqg" or not _IPYTHONS_OWN.fullmatch(name):
                 self._names.pop(name, None)
-                self._names[name] = None
+                self._names[name] = self._places = self._places + 1
             elif _INPUT.fullmatch(name):
                 self._landmark = name

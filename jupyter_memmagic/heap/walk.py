@@ -2,22 +2,24 @@
 
 import gc
 import sys
-import time
 from collections import deque
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffers
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
 from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
 from jupyter_memmagic.probes.process import most_held
 from jupyter_memmagic.records.census import Census, KerasModel, Part, PinnedBuffer, TracedFunction
 from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import KIB, MIB
+from jupyter_memmagic.safety import faults, signals
 
 _NAMED_DEPTH = 6
+_FREE_VISITS, _VISIT_S = 12, 5e-6
 _SAMPLES_A_SECOND = 8000
 _MIN_SAMPLE, _MAX_SAMPLE, _NESTED_SAMPLE = 100, 10_000, 24
 _WORTH_NAMING_BYTES = 32 * KIB
@@ -28,6 +30,7 @@ _ALIGNMENT = 16
 # The depth of a node in an autograd graph.
 _NODE = -1
 _LEAVES = {id(kind) for kind in (int, float, str, complex)}
+_CONTAINERS = (list, dict, set, deque)
 _WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
 
 
@@ -66,24 +69,28 @@ class Walk:
         # Holding each object keeps its id from being reused while we walk.
         self._seen: dict[int, Any] = {}
         self._sizers: dict[int, tuple[Sizer, type]] = {}
+        self._failed: set[str] = set()
         self._watched: set[int] = set()
         self._watching = False
+        self._free_visits = _FREE_VISITS
 
     def run(self, roots: Sequence[Root]) -> Census:
-        # A collection in a heap of millions of objects would take far longer than the walk.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            self._run(roots)
-        finally:
-            self._seen.clear()
-            self._sizers.clear()
-            if collecting:
-                gc.enable()
+        with signals.held():
+            # A collection in a heap of millions of objects would take far longer than the walk.
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                self._run(roots)
+            finally:
+                self._seen.clear()
+                self._sizers.clear()
+                if collecting:
+                    gc.enable()
         return self._census
 
     def _run(self, roots: Sequence[Root]) -> None:
-        deadline = time.perf_counter() + self._budget_s
+        deadline = perf_counter() + self._budget_s
+        self._free_visits = int(min(_FREE_VISITS, self._budget_s / _VISIT_S / (len(roots) or 1)))
         works = []
         for position, (name, value, role) in enumerate(roots):
             part = self._census.roots[name] = Part(name, inspection.type_name(type(value)), role)
@@ -105,18 +112,26 @@ class Walk:
 
     def _drain(self, work: _Work, queue: deque[_Visit], deadline: float) -> None:
         # The first few are free, so that no root is left with nothing for coming last.
-        for _ in range(12):
+        for _ in range(self._free_visits):
             if queue:
                 self._visit(queue.popleft(), work)
-        while queue and time.perf_counter() < deadline:
+        while queue and perf_counter() < deadline and not signals.stopping():
             self._visit(queue.popleft(), work)
 
     def _visit(self, visit: _Visit, work: _Work) -> None:
         obj, part, weight, depth, in_graph = visit
         try:
             contents = self._look(visit)
-        except Exception:  # Changed by another thread, freed, or of a release we do not know.
-            part.partial = True
+        except Exception as error:
+            part.partial, kind = True, type(obj)
+            # Another thread may change one of Python's containers while we look at it.
+            if not (
+                issubclass(kind, _CONTAINERS) and isinstance(error, RuntimeError | LookupError)
+            ):
+                name = inspection.type_name(kind)
+                if name not in self._failed:
+                    self._failed.add(name)
+                    faults.note(faults.describe(f"The size of a {name} is unknown", error))
             return
         size = self._count(part, _aligned(contents.own), weight)
         part.objects += weight
@@ -148,7 +163,7 @@ class Walk:
         )
         sample_size = self._sample_size if visit.weight == 1 else _NESTED_SAMPLE
         named = visit.depth is not None and visit.depth < _NAMED_DEPTH
-        return sizer(visit.obj, Request(base, sample_size, named))
+        return sizer(visit.obj, Scope(base, sample_size, named))
 
     def _follow(self, contents: Contents, visit: _Visit, work: _Work) -> None:
         _, part, weight, depth, in_graph = visit
@@ -245,7 +260,7 @@ def _aligned(size: int) -> int:
 
 
 def _share(deadline: float, ways: float) -> float:
-    now = time.perf_counter()
+    now = perf_counter()
     return now + (deadline - now) / ways
 
 

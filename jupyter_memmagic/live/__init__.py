@@ -1,1 +1,1 @@
-"""What is read from journals: the live view's updates, and crash reports."""
+"""Journals and the machine as updates for the live view."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from jupyter_memmagic.recorder.reader import JournalError, read_header
-from jupyter_memmagic.recorder.store import journal_directory, journals_of
+from jupyter_memmagic.journal.folder import journal_directory, journals_of
+from jupyter_memmagic.journal.reader import JournalError, read_header
 
 
 def find_journal(kernel_id: str, pids: frozenset[int]) -> Path | None:
@@ -17,7 +17,7 @@ def find_journal(kernel_id: str, pids: frozenset[int]) -> Path | None:
         for path in journals_of(directory, pids):
             with contextlib.suppress(JournalError):
                 header = read_header(path)
-                if header.get("kernel_id") == kernel_id:
+                if header["kernel_id"] == kernel_id:
                     found.append((header["t"], path))
     return max(found)[1] if found else None
 

@@ -4,15 +4,28 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple, cast
 
 import psutil
 
+from jupyter_memmagic.live.updates import CardUse, LimitUse
 from jupyter_memmagic.probes.children import ChildrenProbe
 from jupyter_memmagic.probes.gpu_device import GpuDevice
 from jupyter_memmagic.probes.gpus import Gpus
-from jupyter_memmagic.probes.limits import LimitProbe
-from jupyter_memmagic.probes.process import ProcessMemory, open_process
+from jupyter_memmagic.probes.limits import LimitProbe, declared_limits, declares_limit
+from jupyter_memmagic.probes.neighbours import Neighbours
+from jupyter_memmagic.probes.process import open_process
+from jupyter_memmagic.probes.process_memory import ProcessMemory
+
+_FAMILIES_MAX_AGE_S = 2.0
+
+
+class KernelFamily(NamedTuple):
+    """A kernel's own memory, what its children add, and the ids of them all."""
+
+    memory: ProcessMemory
+    children_bytes: int
+    pids: frozenset[int]
 
 
 class _Watched:
@@ -25,37 +38,32 @@ class HostSurvey:
     def __init__(self) -> None:
         self._limits = LimitProbe(os.getpid())
         self._watched: dict[int, _Watched] = {}
+        self._neighbours = Neighbours(os.getpid(), own_children=True)
+        self._neighbours_bytes, self._neighbours_read_at = 0, float("-inf")
 
-    def read(self, pids: set[int]) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
-        """The machine's figures, and each living process's."""
+    def read(self, pids: set[int]) -> tuple[LimitUse | None, dict[int, KernelFamily]]:
+        """Return the limit, and each living process's figures."""
         for pid in self._watched.keys() - pids:
             self._watched.pop(pid).process.close()
         kernels = {pid: found for pid in pids if (found := self._read_kernel(pid))}
-        ours = sum(
-            kernel["resident_bytes"] + kernel["children_bytes"] for kernel in kernels.values()
-        )
-        # A hub's limit covers the server and all its kernels together.
-        limit = self._limits.read(ProcessMemory(psutil.Process().memory_info().rss), ours)
-        return {"limit": limit and limit.to_dict(), "swap_total_bytes": swap_total()}, kernels
+        declared, now = declared_limits(), time.monotonic()
+        if declares_limit(declared) and now - self._neighbours_read_at > _FAMILIES_MAX_AGE_S:
+            self._neighbours_bytes, self._neighbours_read_at = self._neighbours.read(declared), now
+        own = ProcessMemory(psutil.Process().memory_info().rss)
+        limit = self._limits.read(own, self._neighbours_bytes)
+        return cast(LimitUse, limit.to_dict()) if limit else None, kernels
 
-    def _read_kernel(self, pid: int) -> dict[str, Any] | None:
+    def _read_kernel(self, pid: int) -> KernelFamily | None:
         try:
             watched = self._watch(pid)
             memory = watched.process.read()
-            if time.monotonic() - watched.children_read_at > 2:
+            if time.monotonic() - watched.children_read_at > _FAMILIES_MAX_AGE_S:
                 watched.children_bytes = watched.children.read()
                 watched.children_read_at = time.monotonic()
         except (psutil.Error, OSError):
             return None
-        if not memory.resident:
-            return None
-        return {
-            "resident_bytes": memory.resident,
-            "committed_bytes": memory.committed,
-            "swap_bytes": memory.swap,
-            "children_bytes": watched.children_bytes,
-            "pids": watched.children.pids | {watched.pid},
-        }
+        pids = watched.children.pids | {watched.pid}
+        return KernelFamily(memory, watched.children_bytes, pids) if memory.resident else None
 
     def _watch(self, pid: int) -> _Watched:
         watched = self._watched.get(pid)
@@ -72,14 +80,11 @@ class GpuSurvey:
     def __init__(self) -> None:
         self._gpus: Gpus | None = None
 
-    def read(self, families: Mapping[str, frozenset[int]]) -> dict[str, Any]:
-        """Each GPU, with the bytes of every kernel that the driver lists."""
+    def read(self, families: Mapping[str, frozenset[int]]) -> tuple[list[CardUse], list[str]]:
+        """Return each GPU with the bytes of every kernel that its driver lists, and any faults."""
         self._gpus = self._gpus or Gpus()
         self._gpus.refresh(frozenset[int]().union(*families.values()))
-        return {
-            "gpus": [_describe(device, families) for device in self._gpus.devices],
-            "faults": self._gpus.faults(),
-        }
+        return [_describe(device, families) for device in self._gpus.devices], self._gpus.faults()
 
 
 def swap_total() -> int | None:
@@ -98,7 +103,7 @@ def _behind_launcher(pid: int) -> int:
     return pid
 
 
-def _describe(device: GpuDevice, families: Mapping[str, frozenset[int]]) -> dict[str, Any]:
+def _describe(device: GpuDevice, families: Mapping[str, frozenset[int]]) -> CardUse:
     def by_kernel(listed: Mapping[int, int | None] | None) -> dict[str, int]:
         if listed is None:
             return {}
@@ -109,7 +114,8 @@ def _describe(device: GpuDevice, families: Mapping[str, frozenset[int]]) -> dict
             if (own or device.lists_all) and None not in own
         }
 
-    return device.describe() | {
+    return {
+        **device.describe(),
         "used_bytes": device.used,
         "shared_used_bytes": device.shared_used,
         "kernel_bytes": by_kernel(device.by_pid),

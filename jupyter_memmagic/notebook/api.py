@@ -4,16 +4,17 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
+from jupyter_memmagic.failures.crashes import find_crashes
+from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S
 from jupyter_memmagic.heap.walk import Walk
-from jupyter_memmagic.live.crashes import find_crashes
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.block import Block
-from jupyter_memmagic.notebook.options import Options
+from jupyter_memmagic.notebook.inventories import inventory_for
 from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing import current
 
 if TYPE_CHECKING:
@@ -22,16 +23,16 @@ if TYPE_CHECKING:
 
 def last() -> Trace | None:
     """The newest finished trace, or None. With the extension loaded, every cell has one."""
-    tracer = current.get()
-    return tracer.history.last() if tracer else None
+    return next(reversed(history()), None)
 
 
 def history() -> list[Trace]:
     """Every trace kept, oldest first."""
     tracer = current.get()
-    return tracer.history.traces() if tracer else []
+    return tracer.finished() if tracer else []
 
 
+@signals.held()
 def report(path: str | os.PathLike[str] | None = None) -> "Report":
     """All cells so far side by side; or with a `path`, a report that `--json` saved.
 
@@ -55,7 +56,7 @@ def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = 
     """
     if label is not None and not isinstance(label, str):
         raise TypeError('mm.trace() takes a text label, as in `with mm.trace("load"):`.')
-    return Block(label, Options(quiet=quiet), reset_peaks)
+    return Block(label, output.Options(quiet=quiet), reset_peaks)
 
 
 def mark(name: str) -> None:
@@ -63,34 +64,32 @@ def mark(name: str) -> None:
     if not isinstance(name, str):
         raise TypeError('mm.mark() takes a text name, as in `mm.mark("compiled")`.')
     if tracer := current.get():
-        with output.contained():
-            tracer.mark(name)
+        with faults.contained():
+            tracer.traces.mark(name)
 
 
 def holders() -> list[Holder]:
     """Who holds memory now, largest first: variables, and what `%whos` cannot see."""
-    tracer, shell = current.get(), output.running_shell()
-    if tracer and tracer.inventory.shell:
-        inventory = tracer.inventory
-    else:
-        inventory = Inventory(shell.user_ns if shell else sys._getframe(1).f_globals, shell)
-    return list_holders(Walk(ASKED_BUDGET_S).run(inventory.roots()), inventory.cells)
+    with signals.held():
+        inventory = inventory_for(sys._getframe(1).f_globals)
+        return list_holders(Walk(ASKED_BUDGET_S).run(inventory.roots()), inventory.variables.cells)
 
 
+@signals.held()
 def explain(error_or_text: BaseException | str) -> Explanation | None:
     """Explain an out-of-memory error, or its pasted text. None if it is not about memory.
 
     Text of more than a million characters is refused with a ValueError.
     """
-    from jupyter_memmagic.notebook.explaining import explain_error, explain_text
+    from jupyter_memmagic.failures.explaining import explain_alone
 
-    if isinstance(error_or_text, BaseException):
-        return explain_error(current.get(), error_or_text)
-    if not isinstance(error_or_text, str):
+    if not isinstance(error_or_text, BaseException | str):
         raise TypeError("mm.explain() takes an exception, or its text as a str.")
-    return explain_text(current.get(), error_or_text)
+    tracer = current.get()
+    return explain_alone(error_or_text, tracer.sources if tracer else None)
 
 
+@signals.held()
 def crashes() -> list[Crash]:
     """Kernels that died, of any notebook, newest first."""
     found, skipped = find_crashes()

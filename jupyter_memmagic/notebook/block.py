@@ -1,64 +1,72 @@
 """Traces a stretch of code that runs inside a cell or a script."""
 
 import sys
-from types import TracebackType
+import threading
+import weakref
+from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
-from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.notebook import output
-from jupyter_memmagic.notebook.options import Options
-from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.notebook.inventories import inventory_for
+from jupyter_memmagic.records.trace import Trace, TraceKind
+from jupyter_memmagic.safety import faults
 from jupyter_memmagic.tracing import current
-from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
-from jupyter_memmagic.tracing.sources import CellSource
-from jupyter_memmagic.tracing.tracer import Tracer
+from jupyter_memmagic.tracing.measure.measurements import Target
+from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
+from jupyter_memmagic.tracing.tracer import Tracer, status_of
+
+_open_blocks: list["Block"] = []
+
+
+class _WatchedExit:
+    """Lets a block see that its `with` statement is over, though `__exit__` never ran.
+
+    A signal's exception can land on that method's first instruction, before any `try`. The
+    statement holds the bound method for as long as it lasts, so a weak reference to it tells.
+    """
+
+    def __get__(self, block: "Block | None", kind: type) -> Callable[..., None]:
+        if block is None:
+            return Block._exit
+        method = MethodType(Block._exit, block)
+        if block._open is None:
+            block._statement = weakref.ref(method)
+        return method
 
 
 class Block:
     """A context manager. Once it has ended, it has the attributes of its `Trace`."""
 
+    __exit__ = _WatchedExit()
+
     def __init__(
-        self, label: str | None, options: Options, reset_peaks: bool = True, source: str = ""
+        self,
+        label: str | None,
+        options: output.Options,
+        reset_peaks: bool = True,
+        kind: TraceKind = "block",
+        source: str = "",
     ) -> None:
-        self._label, self._options, self._source = label, options, source
-        self._reset_peaks = reset_peaks
-        self._open: tuple[Tracer, Recording] | None = None
+        self._target = Target(kind, source, label, reset_peaks=reset_peaks)
+        self._options = options
+        self._open: tuple[Tracer, OpenTrace] | None = None
+        self._statement: Callable[[], object] | None = None
         self._trace: Trace | None = None
 
     def __enter__(self) -> "Block":
-        if self._open:
+        __tracebackhide__ = True
+        if self._open and not self._is_abandoned():
             raise RuntimeError("This trace is already running. Call mm.trace() again for another.")
-        with output.contained():
-            tracer = current.start()
-            caller = sys._getframe(1)
-            if caller.f_globals.get("__package__") != __package__:
+        with faults.contained():
+            close_abandoned()
+            tracer, caller = current.start(), sys._getframe(1)
+            if self._target.kind == "block":
                 tracer.sources.add_file(caller.f_code.co_filename)
-            inventory = tracer.inventory
-            if inventory.shell is None and caller.f_globals is not inventory.namespace:
-                inventory = Inventory(caller.f_globals)
-            cell = tracer.outermost() or Subject()
-            subject = Subject(
-                source=self._source,
-                label=self._label,
-                execution_count=cell.execution_count,
-                cell_id=cell.cell_id,
-                reset_peaks=self._reset_peaks,
-            )
-            self._open = (tracer, tracer.begin(subject, inventory))
+            target = self._target.within(tracer.enclosing_cell())
+            self._open = (tracer, tracer.open(target, inventory_for(caller.f_globals)))
+            _open_blocks.append(self)
         return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        opened, self._open = self._open, None
-        if opened and opened[0] is current.get():
-            tracer, recording = opened
-            with output.contained():
-                self._trace = tracer.history.resolve(tracer.end(recording, status_of(error)))
-                output.deliver(output.running_shell(), self._trace, self._options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "_repr_html_":
@@ -70,16 +78,30 @@ class Block:
     def __repr__(self) -> str:
         return repr(self._trace) if self._trace else "<memory trace, not finished>"
 
+    def _exit(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        __tracebackhide__ = True
+        with faults.contained():
+            opened, self._open, self._statement = opened_by(self), None, None
+            if self in _open_blocks:
+                _open_blocks.remove(self)
+            if opened:
+                tracer, trace = opened
+                self._trace = tracer.pipeline.build(tracer.close(trace, status_of(error)))
+                tracer.pipeline.store(self._trace)
+                output.deliver(self._trace, self._options)
 
-def watch_loop(block: Block, line: int) -> int:
-    """The key for a loop in the block's code; one that no watch has, if the block is not traced."""
-    return block._open[0].watch_loop(block._open[1], line) if block._open else -1
+    def _is_abandoned(self) -> bool:
+        is_over = self._statement is not None and self._statement() is None
+        return is_over and self._open is not None and self._open[1].thread == threading.get_ident()
 
 
-def announce(block: Block, filename: str, source: CellSource, compiled_line: int) -> None:
-    """Tell a block that its next top-level statement is about to run."""
-    if block._open and block._open[0] is current.get():
-        tracer, recording = block._open
-        with output.contained():
-            tracer.sources.add(filename, source)
-            tracer.statement(recording, *tracer.sources.locate(filename, compiled_line))
+def opened_by(block: Block) -> tuple[Tracer, OpenTrace] | None:
+    """Return the block's open trace, unless its tracer has been unloaded or left in a fork."""
+    return block._open if block._open and block._open[0] is current.get() else None
+
+
+def close_abandoned() -> None:
+    """End this thread's blocks whose `with` statement a signal has cut short."""
+    for block in _open_blocks[::-1]:
+        if block._is_abandoned():
+            block._exit(None, KeyboardInterrupt(), None)

@@ -3,17 +3,41 @@
 import re
 from typing import NamedTuple
 
-from jupyter_memmagic.notebook.options import OptionError, Options, cell_options
+from IPython.core.error import UsageError
+
+from jupyter_memmagic.notebook.magics.options import Syntax
+from jupyter_memmagic.notebook.output import Options
 from jupyter_memmagic.tracing.sources import CellSource
 
 _HEADER = re.compile(r"\s*%%memtrace(?P<options>[ \t][^\n]*|\r?)\n(?:[ \t\r\f]*\n)*")
 _LEADING_BLANKS = re.compile(r"(?:[ \t\r\f]*\n)*")
+_MEMTRACE = Syntax("memtrace", ("--plot", "--quiet"), ("-o",))
 
 
 class Header(NamedTuple):
     options: Options
     line_count: int
     body: str
+
+
+def split_options(line: str) -> tuple[Options, str]:
+    """Return the leading options of `%memtrace`, and the rest of the line untouched."""
+    options = Options()
+    for item in _MEMTRACE.items(line):
+        if item.option is None:
+            return options, line[item.start :].strip()
+        if item.option == "-o":
+            options = options._replace(output=item.variable)
+        else:
+            options = options._replace(**{item.option[2:]: True})  # type: ignore[arg-type]
+    return options, ""
+
+
+def cell_options(line: str) -> Options:
+    options, rest = split_options(line)
+    if rest:
+        raise _MEMTRACE.error(f"%%memtrace takes its code on the lines below, not {rest!r}")
+    return options
 
 
 def split_header(cell: str) -> Header | None:
@@ -23,7 +47,7 @@ def split_header(cell: str) -> Header | None:
         return None
     try:
         options = cell_options(found["options"])
-    except OptionError:
+    except UsageError:
         return None
     return Header(options, found[0].count("\n"), cell[found.end() :])
 

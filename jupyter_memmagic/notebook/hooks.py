@@ -1,214 +1,232 @@
 """Traces cells while IPython runs them in its ordinary way.
 
 `%%memtrace` never runs a cell itself. Its line is blanked, and we listen: so results, errors,
-`await` and line numbers stay IPython's own. The compiled code is untouched.
+`await` and line numbers stay IPython's own. Only a traced cell's outermost loops are rewritten.
 """
 
+import ast
 import re
-import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
-
 from jupyter_memmagic.heap.inventory import Inventory
-from jupyter_memmagic.notebook import frames, output
+from jupyter_memmagic.notebook import block
 from jupyter_memmagic.notebook.cell_reporter import CellReporter
 from jupyter_memmagic.notebook.cell_text import align, body_of, split_header
-from jupyter_memmagic.notebook.loop_hook import LoopHook
-from jupyter_memmagic.notebook.options import Options
-from jupyter_memmagic.notebook.patch import MethodPatch
+from jupyter_memmagic.notebook.ipython import IPythonShell
+from jupyter_memmagic.notebook.output import Options
+from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing import current
-from jupyter_memmagic.tracing.recording import Recording, Subject, status_of
+from jupyter_memmagic.tracing.lines.loop_rewrite import rewrite_loops
+from jupyter_memmagic.tracing.measure.imports import ImportLedger
+from jupyter_memmagic.tracing.measure.measurements import Target
+from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
 from jupyter_memmagic.tracing.sources import CellSource, first_line
-from jupyter_memmagic.tracing.tracer import Tracer
+from jupyter_memmagic.tracing.tracer import Tracer, status_of
 
 _TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
 
+_Method = Callable[..., Any]
+
 
 @dataclass(slots=True)
-class _Cell:
+class _OpenCell:
     source: CellSource
     options: Options | None
-    recording: Recording
+    trace: OpenTrace
+    is_awaited: bool
     # The code that runs next belongs to this: the cell, or the body of a stacked magic.
-    expected: CellSource | None
-    filenames: set[str]
+    next_code: CellSource | None
+    # The same for the next syntax trees. Later ones, such as `%timeit`'s, must stay as they are.
+    next_trees: list[CellSource]
+    filenames: set[str] = field(default_factory=set)
+
+
+class _ShellState(threading.local):
+    """Each subshell runs its cells on a thread of its own."""
+
+    cell: _OpenCell | None = None
+    # The latest cell as typed, and as IPython will compile it.
+    transformed = ("", "")
+    # What a signal's handler raised during our work, until the cell can fail with it.
+    stop: BaseException | None = None
 
 
 class CellHooks:
-    def __init__(self, shell: InteractiveShell, tracer: Tracer) -> None:
-        self.reporter = CellReporter(shell, tracer)
-        self._shell, self._tracer = shell, tracer
-        self._cell: _Cell | None = None
-        self._loop_hook = LoopHook(shell, tracer)
-        tracer.inventory = Inventory(shell.user_ns, shell)
-        tracer.inventory.note_bindings(None)
-        self._transformed = ("", "")
-        self._interrupted = False
-        self._events: dict[str, Callable[..., None]] = {
-            "pre_run_cell": self._before_cell,
-            "post_execute": self._after_statements,
-            "post_run_cell": self._after_cell,
-        }
-        for event, callback in self._events.items():
-            shell.events.register(event, callback)
-        # Ahead of matplotlib's, so that drawing is not charged to the last line.
-        callbacks = shell.events.callbacks["post_execute"]
-        callbacks.insert(0, callbacks.pop())
-        self._transform_cell = MethodPatch(shell, "transform_cell", self._on_transform_cell)
-        self._run_code = MethodPatch(shell, "run_code", self._on_run_code)
-        self._showtraceback = MethodPatch(shell, "showtraceback", self._on_showtraceback)
+    def __init__(
+        self, ipython: IPythonShell, tracer: Tracer, inventory: Inventory, reporter: CellReporter
+    ) -> None:
+        self._every_cell = False
+        self.imports = ImportLedger()
+        self._ipython, self._tracer, self._inventory = ipython, tracer, inventory
+        self._reporter, self._state = reporter, _ShellState()
+        # A registered callback would not do: IPython swallows an interrupt that lands in one.
+        ipython.wrap("events.trigger", self._on_event, "cells are not recorded")
+        ipython.wrap("transform_cell", self._on_transform_cell, "%%memtrace runs as %%time does")
+        ipython.wrap("transform_ast", self._on_transform_ast, "iterations are not counted")
+        ipython.wrap("run_code", self._on_run_code, "lines are not measured")
+        ipython.wrap("showtraceback", self._on_showtraceback, "a traceback counts as its line's")
+
+    def trace_every_cell(self, wanted: bool) -> None:
+        self._every_cell = wanted
 
     def join_running_cell(self) -> None:
         """Record the rest of the cell that loads us, which often goes on to import and load."""
-        result = frames.running_result()
+        result = self._ipython.running_result()
         if result and not result.info.silent and not result.info.raw_cell.lstrip().startswith("%%"):
             self._begin(result.info)
 
-    def remove(self) -> None:
-        self._cell = None
-        self._loop_hook.remove()
-        self.reporter.alarms.set_guard(None)
-        for event, callback in self._events.items():
-            self._shell.events.unregister(event, callback)
-        self._transform_cell.undo()
-        self._run_code.undo()
-        self._showtraceback.undo()
+    def _on_event(self, trigger: _Method, event: str, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        state, is_nested = self._state, self._ipython.statements_running() > 0
+        if self._cell() and not is_nested:
+            # Ahead of matplotlib's callback, so that drawing is not charged to the last line.
+            if event == "post_execute":
+                self._step(self._end_statements, is_over=True)
+            elif event == "pre_execute":
+                self._step(self._end_torn_cell)
+        if event == "post_run_cell" and not is_nested:
+            self._end(*args)
+        trigger(event, *args, **kwargs)
+        if event == "pre_run_cell" and not is_nested:
+            state.stop = None
+            self._step(self._begin, *args)
+        elif event == "pre_run_cell" and (cell := self._cell()):
+            with faults.contained():
+                cell.next_code = body_of(cell.source, args[0].raw_cell)
+                cell.next_trees = [cell.next_code] if cell.next_code else []
 
-    def _on_transform_cell(self, raw_cell: str) -> str:
+    def _step(self, step: Callable[..., None], *args: Any, is_over: bool = False) -> None:
+        """Do work at a moment when an exception would not end the cell. A signal's is kept."""
+        try:
+            with faults.contained():
+                step(*args)
+            if is_over and self._ipython.cancels_cell(signals.handlers_run()):
+                raise KeyboardInterrupt  # The kernel finds nothing left to cancel.
+        except BaseException as stop:
+            self._state.stop = stop.with_traceback(None)
+
+    def _on_transform_cell(self, transform: _Method, raw_cell: str) -> str:
         header = split_header(raw_cell)
-        if header is None or self._is_nested():
-            transformed = self._transform_cell.original(raw_cell)
+        if header is None or self._ipython.statements_running():
+            transformed = transform(raw_cell)
         else:
             try:
-                transformed = "\n" * header.line_count + self._transform_cell.original(header.body)
+                transformed = "\n" * header.line_count + transform(header.body)
             except SyntaxError as error:
                 error.lineno = error.lineno and error.lineno + header.line_count
                 raise
-        self._transformed = (raw_cell, transformed)
+        self._state.transformed = (raw_cell, transformed)
         return str(transformed)
 
-    def _on_run_code(self, code: CodeType, *args: Any, **kwargs: Any) -> Any:
+    def _on_transform_ast(self, transform: _Method, tree: ast.AST) -> Any:
+        tree, cell = transform(tree), self._cell()
+        if cell and cell.next_trees and cell.trace.target.detailed:
+            source, trace = cell.next_trees.pop(0), cell.trace
+            with faults.contained():
+                rewrite_loops(tree, lambda n: self._tracer.watch_loop(trace, source.editor_line(n)))
+        return tree
+
+    def _on_run_code(self, run_code: _Method, code: CodeType, *args: Any, **kwargs: Any) -> Any:
         """IPython runs each top-level statement through here.
 
         This returns IPython's coroutine unstarted, so no frame of ours is under user code.
         """
-        if self._interrupted:
-            self._interrupted = False
-            raise KeyboardInterrupt
-        cell = self._own_cell()
-        if cell and isinstance(code, CodeType):
-            with output.contained():
-                self._mark_statement(cell, code)
-        return self._run_code.original(code, *args, **kwargs)
+        __tracebackhide__ = True
+        stop, self._state.stop = self._state.stop, None
+        if stop is not None:
+            raise stop
+        if (cell := self._cell()) and isinstance(code, CodeType):
+            with faults.contained():
+                self._begin_statement(cell, code)
+        return run_code(code, *args, **kwargs)
 
-    def _on_showtraceback(self, *args: Any, **kwargs: Any) -> Any:
+    def _on_showtraceback(self, show: _Method, *args: Any, **kwargs: Any) -> Any:
         """Formatting a traceback can take several MiB, which the failing line did not."""
-        if (cell := self._own_cell()) and frames.runs_outermost_cell(sys._getframe(2)):
-            with output.contained():
-                self.reporter.alarms.after_statements()
-                self._tracer.stop(cell.recording)
-        return self._showtraceback.original(*args, **kwargs)
+        if (cell := self._cell()) and self._ipython.is_showing_cells_error():
+            self._step(self._end_statements)
+            self._step(self._tracer.stop, cell.trace)
+        return show(*args, **kwargs)
 
-    def _mark_statement(self, cell: _Cell, code: CodeType) -> None:
-        sources = self._tracer.sources
-        if cell.expected:
-            sources.add(code.co_filename, cell.expected)
-            cell.filenames.add(code.co_filename)
-            cell.expected = None
-            self.reporter.alarms.before_statements()
-        if code.co_filename in cell.filenames:
-            self._tracer.imports.before_statement(code)
-            self._tracer.statement(
-                cell.recording, *sources.locate(code.co_filename, first_line(code))
-            )
-
-    def _before_cell(self, info: Any) -> None:
-        self._interrupted = False
-        try:
-            with output.contained():
-                if not self._is_nested():
-                    self._begin(info)
-                elif cell := self._own_cell():
-                    cell.expected = body_of(cell.source, info.raw_cell)
-                    self._loop_hook.expect(cell.recording, cell.expected)
-        except KeyboardInterrupt:
-            # IPython would swallow it here and run the cell, so it is raised a moment later.
-            self._interrupted = True
+    def _cell(self) -> _OpenCell | None:
+        """Return this thread's open cell. A forked child has none, nor has an unloaded tracer."""
+        return self._state.cell if current.get() is self._tracer else None
 
     def _begin(self, info: Any) -> None:
         if current.get() is not self._tracer:
             return
-        if self._cell:  # Its runner never announced the end.
-            self._tracer.end(self._cell.recording, "ok")
-            self._cell = None
-        typed = info.raw_cell
-        header = split_header(typed)
-        result = frames.running_result()
+        self._close(KeyboardInterrupt())  # Its runner never announced the end.
+        typed, (raw, transformed) = info.raw_cell, self._state.transformed
+        header, result = split_header(typed), self._ipython.running_result()
         count = result.execution_count if result and info.store_history else None
-        source = align(
-            count, typed, self._transformed[1] if self._transformed[0] == typed else typed.lstrip()
-        )
-        timed = self._follow_time_magic(source)
-        self._tracer.sources.namespace_id = id(self._shell.user_global_ns)
-        subject = Subject(
-            source=typed,
-            execution_count=count,
-            cell_id=getattr(info, "cell_id", None),
-            detailed=self.reporter.every_cell or header is not None,
-        )
+        source = align(count, typed, transformed if raw == typed else typed.lstrip())
+        trees = [source, *self._follow_time_magic(source)]
+        cell_id, detailed = getattr(info, "cell_id", None), self._every_cell or header is not None
+        target = Target("cell", typed, None, count, cell_id, detailed)
         options = header.options if header else None
-        recording = self._tracer.begin(subject)
-        self._cell = _Cell(source, options, recording, source, set())
-        self._loop_hook.expect(recording, source, timed)
+        trace = self._tracer.open(target, self._inventory)
+        self._state.cell = _OpenCell(
+            source, options, trace, self._ipython.is_awaited(), source, trees
+        )
 
-    def _follow_time_magic(self, source: CellSource) -> CellSource | None:
-        """`%%time` compiles its body under one fixed name."""
+    def _follow_time_magic(self, source: CellSource) -> list[CellSource]:
+        """Return the body of `%%time`, which it compiles under one fixed name."""
         found = _TIME_MAGIC.search(source.text) if "%%time" in source.text else None
         if found and (body := body_of(source, source.text[found.end() :])):
             for filename in ("<timed exec>", "<timed eval>"):
                 self._tracer.sources.add(filename, body)
-            return body
-        return None
+            return [body]
+        return []
 
-    def _after_statements(self) -> None:
-        if (cell := self._own_cell()) and not self._is_nested():
-            with output.contained(KeyboardInterrupt):
-                self.reporter.alarms.after_statements()
-                self._tracer.end_statements(cell.recording)
-                self._tracer.imports.before_statement(None)
+    def _begin_statement(self, cell: _OpenCell, code: CodeType) -> None:
+        sources, is_first = self._tracer.sources, cell.next_code is not None
+        if cell.next_code:
+            sources.add(code.co_filename, cell.next_code)
+            cell.filenames.add(code.co_filename)
+            cell.next_code = None
+            self._reporter.alarms.before_statements()
+        if code.co_filename in cell.filenames:
+            self.imports.before_statement(code)
+            line, source = sources.locate(code.co_filename, first_line(code))
+            self._tracer.statement(cell.trace, line, source, is_first)
 
-    def _after_cell(self, result: Any) -> None:
-        cell = self._own_cell()
-        if cell is None or self._is_nested():
-            return
-        self._cell = None
-        self._loop_hook.remove()
-        with output.contained(KeyboardInterrupt):
-            self.reporter.alarms.after_statements()
-            error = _error(result)
-            entry = self._tracer.end(cell.recording, status_of(error))
-            self.reporter.report(cell.recording, entry, cell.options, error)
+    def _end_statements(self) -> None:
+        if cell := self._cell():
+            self._reporter.alarms.after_statements()
+            self._tracer.end_statements(cell.trace)
+            self.imports.before_statement(None)
 
-    def _own_cell(self) -> _Cell | None:
-        """The open cell, unless this is a forked child or another subshell's thread."""
-        cell = self._cell
-        ours = current.get() is self._tracer
-        return cell if cell and ours and cell.recording.thread == threading.get_ident() else None
+    def _end_torn_cell(self) -> None:
+        """An interrupt inside IPython's own code can skip the events that end a cell."""
+        if (cell := self._cell()) and not cell.is_awaited:
+            self._state.stop = None
+            self._close(KeyboardInterrupt())
 
-    def _is_nested(self) -> bool:
-        """Whether a cell is running already, as under `%%capture` or in another subshell."""
-        if self._cell and self._cell.recording.thread != threading.get_ident():
-            return True
-        return frames.in_cell(sys._getframe(1))
+    def _end(self, result: Any = None) -> None:
+        state = self._state
+        # The second turn is for a signal that came during the first, or just before it.
+        for _ in range(2):
+            if self._cell() or state.stop is not None:
+                self._step(self._finish, result, is_over=True)
+        state.stop = None
 
+    def _finish(self, result: Any) -> None:
+        stop, self._state.stop = self._state.stop, None
+        if stop is not None:
+            self._ipython.fail(result, stop)
+        if result is None:  # A cell that awaits was cancelled.
+            self._close(KeyboardInterrupt())
+        else:
+            early = result.error_before_exec
+            self._close(result.error_in_exec if early is None else early)
 
-def _error(result: Any) -> BaseException | None:
-    if result is None:  # A cell that awaits was cancelled.
-        return KeyboardInterrupt()
-    error: BaseException | None = result.error_before_exec
-    return error if error is not None else result.error_in_exec
+    def _close(self, error: BaseException | None) -> None:
+        cell, self._state.cell = self._cell(), None
+        if cell:
+            block.close_abandoned()
+            self._reporter.alarms.after_statements()
+            closed = self._tracer.close(cell.trace, status_of(error))
+            self._reporter.report(closed, cell.options, self._every_cell, error)

@@ -1,15 +1,18 @@
-"""Shows reports, and keeps our own failures away from the user's code."""
+"""Shows reports."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from jupyter_memmagic.notebook.options import Options
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.trace import Trace
 
-_told: set[str] = set()
+
+class Options(NamedTuple):
+    """What to do with a trace: add a figure, show nothing, store it under a name."""
+
+    plot: bool = False
+    quiet: bool = False
+    output: str | None = None
 
 
 def running_shell() -> Any:
@@ -18,22 +21,9 @@ def running_shell() -> Any:
     return ipython.get_ipython() if ipython else None
 
 
-@contextlib.contextmanager
-def contained(*also: type[BaseException]) -> Iterator[None]:
-    """A fault of ours costs one notice, however often it recurs."""
-    try:
-        yield
-    except also:
-        return
-    except Exception as error:
-        notice = f"memmagic could not measure this ({type(error).__name__}: {error})."
-        if notice not in _told:
-            _told.add(notice)
-            print(notice, file=sys.stderr)
-
-
-def deliver(shell: Any, trace: Trace, options: Options, visible: Trace | None = None) -> None:
+def deliver(trace: Trace, options: Options, visible: Trace | None = None) -> None:
     """`visible` is the trace less the findings that have been shown already."""
+    shell = running_shell()
     if options.output:
         shell.user_ns[options.output] = trace
     if options.quiet:
@@ -47,14 +37,14 @@ def deliver(shell: Any, trace: Trace, options: Options, visible: Trace | None = 
 
 
 def show(record: Record) -> None:
-    _display(*load_views().as_text_and_html(record))
+    display_both(*load_views().as_text_and_html(record))
 
 
 def show_brief(trace: Trace) -> None:
-    _display(*load_views().as_brief(trace))
+    display_both(*load_views().as_brief(trace))
 
 
-def _display(text: str, html: str) -> None:
+def display_both(text: str, html: str) -> None:
     from IPython.display import publish_display_data
 
     publish_display_data({"text/plain": text, "text/html": html})

@@ -4,11 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from jupyter_memmagic.live.feed import PROTOCOL, Follower, Update
+from jupyter_memmagic.journal.digest import Digest
+from jupyter_memmagic.journal.reader import JournalError
+from jupyter_memmagic.live.feed import Follower, snapshot
 from jupyter_memmagic.live.survey import swap_total
-from jupyter_memmagic.recorder.reader import JournalError
+from jupyter_memmagic.live.updates import PROTOCOL, Update
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.safety import faults
 from jupyter_memmagic.tracing import current
 
 _INTERVAL_S = 0.4
@@ -57,45 +60,46 @@ class Pusher:
         cost_s = 0.0
         while not stop.wait(max(_INTERVAL_S, min(2.0, cost_s / _SHARE_OF_A_CORE))):
             started = time.thread_time()
-            with self._lock:
-                fault = self._catch_up()
-                snapshot = self._wrap(fault) if self._is_news(fault) else None
-            for listener in list(self._listeners) if snapshot else ():
-                listener(snapshot or {})
+            with faults.isolated("The widget missed an update"):
+                with self._lock:
+                    journal = self._catch_up()
+                    update = self._wrap(journal) if self._is_news(journal) else None
+                for listener in list(self._listeners):
+                    if update:
+                        listener(update)
             cost_s = time.thread_time() - started
 
-    def _catch_up(self) -> str | None:
+    def _catch_up(self) -> Digest | str:
+        """Return the journal, or why it cannot be shown."""
         tracer = current.get()
         if tracer is None:
             return "Nothing is being recorded. Run %load_ext jupyter_memmagic."
-        if self._follower is None or self._follower.path != tracer.journal_path:
-            self._follower = Follower(tracer.journal_path)
+        path = tracer.link.journal_path
+        if self._follower is None or self._follower.path != path:
+            self._follower = Follower(path)
         try:
-            self._follower.catch_up()
+            return self._follower.catch_up()
         except JournalError as error:
-            return f"The journal in {tracer.journal_path.parent} cannot be shown: {error}."
-        return None
+            return f"The journal in {path.parent} cannot be shown: {error}."
 
-    def _is_news(self, fault: str | None) -> bool:
-        state: object = fault
+    def _is_news(self, journal: Digest | str) -> bool:
+        state: object = journal if isinstance(journal, str) else None
         size, running = 0, False
-        if self._follower and self._follower.digest.recent and not fault:
-            digest = self._follower.digest
-            newest: dict[str, Update] = next(reversed(digest.cells.values()), {"end": {}})
-            running = "end" not in newest
-            sizes = digest.recent[-1]["bytes"]
+        if isinstance(journal, Digest) and journal.recent:
+            newest = next(reversed(journal.cells.values()), None)
+            running, sizes = journal.running() is not None, journal.recent[-1]["bytes"]
             size = sum(s for f, s in sizes.items() if f in (figures.HOST, figures.CHILDREN))
-            state = (newest.get("end"), digest.states.get("variables"))
+            state = (newest and newest.end, journal.states.get("variables"))
         news = running or state != self._sent[0] or abs(size - self._sent[1]) > _IDLE_CHANGE_BYTES
         if news:
             self._sent = (state, size)
         return news
 
-    def _wrap(self, fault: str | None) -> Update:
+    def _wrap(self, journal: Digest | str) -> Update:
         return {
             "protocol": PROTOCOL,
             "now": time.time(),
             "swap_total_bytes": self._swap_total,
-            "journal": None if fault or not self._follower else self._follower.snapshot(),
-            "journal_fault": fault,
+            "journal": None if isinstance(journal, str) else snapshot(journal),
+            "journal_fault": journal if isinstance(journal, str) else None,
         }

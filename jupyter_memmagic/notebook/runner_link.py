@@ -6,10 +6,9 @@ The command may be of another release, so what passes between them is the stored
 import json
 from typing import Any
 
-from jupyter_memmagic.notebook import output
-from jupyter_memmagic.notebook.trace_magics import MemMagic
+from jupyter_memmagic.notebook import extension, output
+from jupyter_memmagic.reporting.steps import build_report
 from jupyter_memmagic.tracing import current
-from jupyter_memmagic.views.memreport.tally import tally
 
 
 class _Answer:
@@ -26,16 +25,14 @@ def prepare() -> _Answer:
     """Trace the next cell, though the last one may have turned us off. Gives the journal's path."""
     shell = output.running_shell()
     shell.extension_manager.load_extension("jupyter_memmagic")
-    shell.magics_manager.registry[MemMagic.__name__].hooks.reporter.every_cell = True
+    extension.loaded[shell].hooks.trace_every_cell(True)
     # After `exit()` the command ends the kernel itself, once it has that cell's figures.
-    shell.ask_exit = lambda: shell.payload_manager.write_payload(
-        {"source": "ask_exit", "keepkernel": shell.keepkernel_on_exit}
-    )
-    return _Answer(str(current.start().journal_path))
+    extension.loaded[shell].ipython.stay_after_exit()
+    return _Answer(str(current.start().link.journal_path))
 
 
 def collect(execution_count: int) -> _Answer:
     tracer = current.get()
-    traces = tracer.history.traces() if tracer else []
+    traces = tracer.finished() if tracer else []
     own = [trace for trace in traces if trace.execution_count == execution_count]
-    return _Answer(json.dumps(tally(own).to_dict()))
+    return _Answer(json.dumps(build_report(own).to_dict()))

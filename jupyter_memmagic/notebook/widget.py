@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import anywidget
 from traitlets import Bool, Dict, Int, Unicode
 
-from jupyter_memmagic.live.feed import Update
+from jupyter_memmagic.live.updates import Update
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.pusher import Pusher
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing import current
 from jupyter_memmagic.views.still import still_summary
 
@@ -42,13 +43,14 @@ class MemoryWidget(anywidget.AnyWidget):
     _snapshot: Any = Dict().tag(sync=True)
     _from_magic = Bool(False)
 
+    @signals.held()
     def __init__(self, **kwargs: Any) -> None:
         shell = output.running_shell()
         if shell:
             shell.extension_manager.load_extension("jupyter_memmagic")
         tracer = current.start()
-        tracer.wait_for_journal()
-        super().__init__(_kernel_id=tracer.kernel_id, **kwargs)
+        tracer.link.look(wait=True)
+        super().__init__(_kernel_id=tracer.link.kernel_id, **kwargs)
         self.on_msg(self._on_message)
         self._show(_pusher.snapshot())
         self._open.append(self)
@@ -83,8 +85,9 @@ class MemoryWidget(anywidget.AnyWidget):
             self.close()
 
     def _show(self, snapshot: Update) -> None:
-        journal = snapshot["journal"] or {"latest": None, "state": {}}
-        sizes = journal["latest"]["bytes"] if journal["latest"] else {}
+        journal = snapshot["journal"]
+        sizes = journal["latest"]["bytes"] if journal and journal["latest"] else {}
+        limit = journal["state"].get("limit") if journal else None
 
         def on_gpus(part: str) -> int | None:
             found = [size for figure, size in sizes.items() if figure.endswith(f"|{part}")]
@@ -95,14 +98,14 @@ class MemoryWidget(anywidget.AnyWidget):
             "children_bytes": sizes.get(figures.CHILDREN),
             "committed_bytes": sizes.get(figures.COMMITTED),
             "swap_bytes": sizes.get(figures.SWAP),
-            "limit_bytes": journal["state"].get("limit", {}).get("bytes"),
+            "limit_bytes": limit["bytes"] if limit else None,
             "gpu_used_bytes": on_gpus(figures.DEVICE),
             "gpu_process_bytes": on_gpus(figures.PROCESS),
             "_snapshot": snapshot,
         }
         with self.hold_sync():
             for name, value in values.items():
-                with output.contained():  # A user's observer may raise.
+                with faults.isolated("An observer of the widget failed"):
                     self.set_trait(name, value)
 
 

@@ -39,11 +39,11 @@ def anonymous_bytes() -> int | None:
     return size_field(read_file("/proc/self/status"), b"\nRssAnon:")
 
 
-def read_levels(anonymous: int | None) -> HeapLevels:
+def read_levels() -> HeapLevels:
     arrow = imported("pyarrow")
     pool = arrow and arrow.default_memory_pool()
     on_arrow = (pool.bytes_allocated(), pool.max_memory()) if pool else (None, None)
-    return HeapLevels(anonymous, *(malloc_counts() or (None, None)), *on_arrow)
+    return HeapLevels(anonymous_bytes(), *(malloc_counts() or (None, None)), *on_arrow)
 
 
 def resident_bytes(address: int, size: int) -> int:

@@ -2,9 +2,9 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from time import monotonic
 from typing import NamedTuple
 
 from jupyter_memmagic.probes.procfs import read_file, read_number
@@ -14,19 +14,18 @@ from jupyter_memmagic.records.trace import Limit
 _UNLIMITED_FROM = 2**62
 # Limits seldom change, unlike their use.
 _LIMITS_MAX_AGE_S = 2.0
+_FILE_CACHES = (b"active", b"inactive")
 
 
 class _Version(NamedTuple):
     source: str
     limit_file: str
     usage_file: str
-    reclaimable_field: bytes
+    stat_prefix: bytes
 
 
-_V1 = _Version(
-    "cgroup-v1", "memory.limit_in_bytes", "memory.usage_in_bytes", b"total_inactive_file"
-)
-_V2 = _Version("cgroup-v2", "memory.max", "memory.current", b"inactive_file")
+_V1 = _Version("cgroup-v1", "memory.limit_in_bytes", "memory.usage_in_bytes", b"total_")
+_V2 = _Version("cgroup-v2", "memory.max", "memory.current", b"")
 
 
 class ControlGroups:
@@ -39,8 +38,8 @@ class ControlGroups:
         self._found_at = float("-inf")
 
     def limits(self) -> Iterator[Limit]:
-        if time.monotonic() - self._found_at > _LIMITS_MAX_AGE_S:
-            self._found, self._found_at = list(self._find_limits()), time.monotonic()
+        if monotonic() - self._found_at > _LIMITS_MAX_AGE_S:
+            self._found, self._found_at = list(self._find_limits()), monotonic()
         for directory, size in self._found:
             yield from self._limit(directory, size)
 
@@ -53,7 +52,7 @@ class ControlGroups:
             # Inside a container the ancestors are hidden, but their lowest limit is not.
             top = self._directories[-1]
             if not os.path.exists(f"{top}/release_agent"):  # Only the true root has that file.
-                size = _stat(top, b"hierarchical_memory_limit")
+                size = _stat(top).get(b"hierarchical_memory_limit")
                 if size is not None and size < _UNLIMITED_FROM:
                     yield top, size
 
@@ -65,13 +64,15 @@ class ControlGroups:
     def _limit(self, directory: str, size: int) -> Iterator[Limit]:
         usage = read_number(f"{directory}/{self._version.usage_file}")
         if usage is not None:
-            reclaimable = _stat(directory, self._version.reclaimable_field) or 0
+            # A file that is read twice becomes active, and is dropped all the same when needed.
+            stat, prefix = _stat(directory), self._version.stat_prefix
+            reclaimable = sum(stat.get(prefix + age + b"_file", 0) for age in _FILE_CACHES)
             yield Limit(size, max(0, usage - reclaimable), self._version.source, self._name)
 
 
-def _stat(directory: str, field: bytes) -> int | None:
-    found = re.search(rb"^%s (\d+)" % field, read_file(f"{directory}/memory.stat"), re.MULTILINE)
-    return int(found[1]) if found else None
+def _stat(directory: str) -> dict[bytes, int]:
+    fields = re.findall(rb"(?m)^(\w+) (\d+)", read_file(f"{directory}/memory.stat"))
+    return {name: int(size) for name, size in fields}
 
 
 def _locate(proc: str) -> tuple[_Version, list[str], str]:
@@ -85,9 +86,10 @@ def _locate(proc: str) -> tuple[_Version, list[str], str]:
             path = group
     if path is None:
         return version, [], ""
-    for root, mount_point in _mounts(proc, version):
+    # On Colab the group lies outside the mount of `/`, and has a mount with a longer root.
+    for root, mount_point in sorted(_mounts(proc, version), key=lambda mount: -len(mount[0])):
         group_path = PurePosixPath(path)
-        if group_path.is_relative_to(root):
+        if group_path.is_relative_to(root) and ".." not in group_path.relative_to(root).parts:
             inside = group_path.relative_to(root)
             return version, [str(mount_point / step) for step in (inside, *inside.parents)], path
     return version, [], path

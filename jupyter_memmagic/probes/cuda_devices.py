@@ -5,7 +5,11 @@ import os
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
+from jupyter_memmagic.records.gpu import Card
+
+_VENDORS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel"}
 
 
 def uuid_from_driver(ordinal: int) -> str | None:
@@ -24,15 +28,33 @@ def uuid_from_driver(ordinal: int) -> str | None:
     return str(uuid.UUID(bytes=raw.raw))
 
 
-def match_uuid(wanted: str, cards: Sequence[Mapping[str, Any]]) -> str | None:
-    """The card with this UUID. CUDA and PyTorch leave out NVML's `GPU-` or `MIG-` prefix."""
-    bare = wanted.removeprefix("GPU-").removeprefix("MIG-")
-    return next((str(card["uuid"]) for card in cards if card["uuid"][4:] == bare), None)
+def cuda_environment() -> dict[str, str]:
+    names = ("CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES")
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def guess_uuid(
-    ordinal: int, cards: Sequence[Mapping[str, Any]], environment: Mapping[str, str]
+def of_vendor(device: FrameworkDevice, cards: Sequence[Card]) -> list[Card]:
+    return [card for card in cards if card.get("vendor") == _VENDORS.get(device.kind)]
+
+
+def find_card(
+    device: FrameworkDevice, cards: Sequence[Card], environment: Mapping[str, str]
 ) -> str | None:
+    """Return the id under which the recorder knows a framework's device."""
+    cards = of_vendor(device, cards)
+    if cards and cards[0]["uuid"].startswith(("GPU-", "MIG-")):
+        # CUDA and PyTorch leave out NVML's prefix.
+        bare = (device.uuid or "").removeprefix("GPU-").removeprefix("MIG-")
+        same = next((card["uuid"] for card in cards if card["uuid"][4:] == bare), None)
+        return same or guess_uuid(device.ordinal, cards, environment)
+    if cards and device.address and cards[0]["uuid"].startswith("PCI-"):
+        cards = [card for card in cards if card["uuid"] == f"PCI-{device.address}"]
+    elif len(cards) > 1:
+        cards = [card for card in cards if card["name"] == device.name]
+    return cards[0]["uuid"] if len(cards) == 1 else None
+
+
+def guess_uuid(ordinal: int, cards: Sequence[Card], environment: Mapping[str, str]) -> str | None:
     """Work the card out from the environment, or give None where the order is not certain."""
     # CUDA puts the fastest card first, which is NVML's order only among equal cards.
     same_order = (
@@ -54,5 +76,5 @@ def guess_uuid(
             matches = []
         if len(matches) != 1:
             break  # An invalid entry ends the list.
-        visible.append(str(matches[0]["uuid"]) if same_order or not entry.isdecimal() else None)
+        visible.append(matches[0]["uuid"] if same_order or not entry.isdecimal() else None)
     return visible[ordinal] if ordinal < len(visible) else None

@@ -13,8 +13,8 @@ from jupyter_memmagic.probes.procfs import read_file
 _EXIT_CODE_FIELD = 49  # Counted from the field after the name.
 
 
-def how_it_ended(pid: int) -> dict[str, str | int]:
-    """`signal` or `status`, which /proc has until the parent collects it; else nothing."""
+def how_it_ended(pid: int) -> str | int | None:
+    """Return the signal's name or a failing status. /proc has it until the parent collects it."""
     if sys.platform == "win32":
         from jupyter_memmagic.probes.windows.process import WindowsProcess
 
@@ -24,8 +24,8 @@ def how_it_ended(pid: int) -> dict[str, str | int]:
     code = int(fields[_EXIT_CODE_FIELD]) if len(fields) > _EXIT_CODE_FIELD else 0
     if code & 0x7F:
         names = {member.value: member.name for member in signal.Signals}
-        return {"signal": names.get(code & 0x7F, f"signal {code & 0x7F}")}
-    return {"status": code >> 8} if code else {}
+        return names.get(code & 0x7F, f"signal {code & 0x7F}")
+    return code >> 8 or None
 
 
 def oom_kills(groups: ControlGroups) -> int | None:

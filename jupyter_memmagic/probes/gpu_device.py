@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jupyter_memmagic.records.gpu import Card
+
 VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 
 
@@ -57,7 +59,7 @@ class GpuDevice:
             self.by_pid = {pid: self._own(split) for pid, split in splits.items()}
             self.shared_by_pid = {pid: split.shared for pid, split in splits.items()}
 
-    def describe(self) -> dict[str, object]:
+    def describe(self) -> Card:
         return {
             "index": self.index,
             "uuid": self.uuid,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from jupyter_memmagic.probes.cgroup import ControlGroups
-from jupyter_memmagic.probes.process import ProcessMemory
+from jupyter_memmagic.probes.process_memory import ProcessMemory
 from jupyter_memmagic.probes.procfs import read_file, read_number, size_field
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.units import MIB
@@ -25,10 +25,11 @@ class LimitProbe:
         self._strict = read_number(f"{proc}/sys/vm/overcommit_memory") == _STRICT_OVERCOMMIT
         self._machine_name = "WSL" if is_wsl(proc) else "this machine"
 
-    def read(self, memory: ProcessMemory, children_bytes: int = 0) -> Limit | None:
+    def read(self, memory: ProcessMemory, others_bytes: int = 0) -> Limit | None:
+        """`others_bytes` is what children and neighbours take of a declared limit."""
         limits = [*self._groups.limits(), *self._resource_limits(memory)]
         if memory.resident is not None:
-            limits += self._declared(memory.resident + children_bytes)
+            limits += self._declared(memory.resident + others_bytes)
         limits += self._machine() if sys.platform == "linux" else machine_limits_elsewhere()
         binding = min(limits, key=lambda limit: limit.bytes - limit.used_bytes, default=None)
         if binding and limits[-1].system and not binding.system:
@@ -90,6 +91,10 @@ class LimitProbe:
 def declared_limits() -> dict[str, str]:
     """The part of this process's environment that `LimitProbe` reads."""
     return {name: os.environ.get(name, "") for name in _DECLARING}
+
+
+def declares_limit(declared: Mapping[str, str]) -> bool:
+    return any(value for name, value in declared.items() if "MEM" in name)
 
 
 def is_wsl(proc: str = "/proc") -> bool:

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import byref, c_int32, c_size_t, c_uint64
 
-from jupyter_memmagic.probes.process import ProcessMemory
+from jupyter_memmagic.probes.process_memory import ProcessMemory
 from jupyter_memmagic.records.trace import MACOS, Limit
 
 _RUSAGE_INFO_V4 = 4

@@ -4,29 +4,13 @@ import contextlib
 import ctypes
 import os
 import sys
-from typing import NamedTuple, Protocol
 
+from jupyter_memmagic.probes.process_memory import ProcessMemory, ProcessProbe
 from jupyter_memmagic.probes.procfs import size_field
 
 # A status file lists every supplementary group before the memory fields.
 _STATUS_BUFFER_BYTES = 65536
 _MORE_THAN_ANY_MACHINE_BYTES = 2**41
-
-
-class ProcessMemory(NamedTuple):
-    resident: int | None = None
-    resident_peak: int | None = None
-    committed: int | None = None
-    swap: int | None = None
-    address_space: int | None = None
-    committed_peak: int | None = None
-    anonymous: int | None = None
-
-
-class ProcessProbe(Protocol):
-    def read(self) -> ProcessMemory: ...
-    def reset_peak(self) -> bool: ...
-    def close(self) -> None: ...
 
 
 def open_process(pid: int) -> ProcessProbe:
@@ -48,17 +32,6 @@ def most_held() -> int:
     if memory.resident is None or memory.committed is None:
         return _MORE_THAN_ANY_MACHINE_BYTES
     return memory.committed + memory.resident  # Shared memory is resident but not committed.
-
-
-def has_children() -> bool | None:
-    """Of this process; None where unknown. It neither waits for a child nor collects one."""
-    if sys.platform != "linux":
-        return None
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except OSError as error:
-        return False if isinstance(error, ChildProcessError) else None
-    return True
 
 
 class ProcStatus:
@@ -83,7 +56,6 @@ class ProcStatus:
             committed=size_field(content, b"\nVmData:"),
             swap=size_field(content, b"\nVmSwap:"),
             address_space=size_field(content, b"\nVmSize:"),
-            anonymous=size_field(content, b"\nRssAnon:"),
         )
 
     def reset_peak(self) -> bool:

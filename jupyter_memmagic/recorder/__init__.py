@@ -1,1 +1,1 @@
-"""The sampling process, its client in the kernel, and the journal that it writes."""
+"""The sampling process, its client in the kernel, and the messages between them."""

@@ -5,11 +5,8 @@ import json
 import select
 import selectors
 import socket
-from typing import Any
 
-from jupyter_memmagic.recorder.digest import encode
-
-Message = dict[str, Any]
+from jupyter_memmagic.recorder.messages import KINDS, Message
 
 _MAX_BACKLOG_BYTES = 2**20
 # User code may have restored SIGPIPE's default action, which would end the kernel.
@@ -34,14 +31,18 @@ class Channel:
         self._selector.register(connection, selectors.EVENT_READ)
         self._unsent = b""
         self._unparsed = b""
-        self.backlogged = False
 
-    def send(self, message: Message) -> None:
-        self._unsent += encode(message)
+    @property
+    def unsent_bytes(self) -> int:
+        return len(self._unsent)
+
+    def send(self, message: Message, wants_answer: bool = False) -> None:
+        line = json.dumps([type(message).__name__, message, wants_answer])
+        self._unsent += line.encode() + b"\n"
         self._flush()
 
-    def receive(self, timeout_s: float) -> list[Message]:
-        """Whatever has arrived, after waiting up to `timeout_s` for something."""
+    def receive(self, timeout_s: float) -> list[tuple[Message, bool]]:
+        """Wait up to `timeout_s`, and return each message with whether it wants an answer."""
         with contextlib.suppress(ChannelClosed):  # What the other side sent before it went counts.
             self._flush()
         if b"\n" in self._unparsed:
@@ -73,9 +74,9 @@ class Channel:
         except OSError:  # User code closed the descriptor.
             return
 
-    def _parse(self, received: bytes) -> list[Message]:
+    def _parse(self, received: bytes) -> list[tuple[Message, bool]]:
         *lines, self._unparsed = (self._unparsed + received).split(b"\n")
-        return [json.loads(line) for line in lines]
+        return [(KINDS[kind](*fields), asks) for kind, fields, asks in map(json.loads, lines)]
 
     def _flush(self) -> None:
         try:
@@ -83,7 +84,6 @@ class Channel:
                 self._unsent = self._unsent[self._connection.send(self._unsent, _NO_SIGPIPE) :]
         except BlockingIOError:
             if len(self._unsent) > _MAX_BACKLOG_BYTES:
-                self.backlogged = True
                 raise ChannelClosed from None
         except OSError as error:
             self._unsent = b""

@@ -5,79 +5,86 @@ import os
 import signal
 import sys
 import threading
-import time
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
 
-from jupyter_memmagic.recorder.channel import Channel, ChannelClosed, Message
+from jupyter_memmagic.recorder.channel import Channel, ChannelClosed
 from jupyter_memmagic.recorder.launch import launch
+from jupyter_memmagic.recorder.messages import Goodbye, Message, Request, Snapshot, Started, Summary
+from jupyter_memmagic.safety import signals
 
 # Starting NVML takes seconds on a machine whose driver is not kept loaded.
 _FIRST_ANSWER_TIMEOUT_S = 8.0
 _ANSWER_TIMEOUT_S = 1.0
+# How soon the long wait for a first answer ends, once the user has pressed Stop.
+_WAIT_STEP_S = 0.2
 _QUICK_RESTARTS = 3
 _RESTART_PAUSE_S = 30.0
 
-OnAnswer = Callable[[Message], object]
+
+@dataclass(slots=True)
+class Answer:
+    """It is `due` until the reply has come or can no longer come; `fault` says why it has not."""
+
+    reply: Snapshot | Summary | None = None
+    due: bool = True
+    fault: str = "the recorder is not answering"
 
 
 class RecorderClient:
-    """`fault` says why answers are missing. It is None while the recorder works."""
+    """Any thread may call it. `greeting` gives the messages that a new recorder needs first."""
 
-    def __init__(self, introduction: Message) -> None:
-        self.fault: str | None = None
-        self.on_news: OnAnswer = lambda news: None
-        self._introduction = introduction
+    def __init__(
+        self, greeting: Callable[[], list[Request]], on_message: Callable[[Message], None]
+    ) -> None:
+        self._greeting, self._on_message = greeting, on_message
         self._lock = threading.RLock()
         self._channel: Channel | None = None
         self._pid: int | None = None
         self._launches: list[float] = []
-        self._expected: dict[int, OnAnswer] = {}
-        self._standing: dict[str, Message] = {}
-        self._questions = 0
+        # The recorder answers in order.
+        self._due: deque[Answer] = deque()
+        self._fault = "the recorder stopped"
         self._answered_once = self._stalled = self._closed = False
-        self._start()
 
-    def tell(self, message: Message, on_answer: OnAnswer | None = None) -> None:
-        """Send without waiting. `on_answer` runs during a later call, if an answer comes."""
-        with self._lock:
-            if on_answer:
-                self._questions += 1
-                message = {**message, "question": self._questions}
-            if not self._send(message):
-                self._start()
-                if not self._send(message):
-                    return
-            if on_answer:
-                self._expected[self._questions] = on_answer
+    @property
+    def is_behind(self) -> bool:
+        """Whether the recorder has yet to read so much that the socket is full."""
+        return self._channel is not None and self._channel.unsent_bytes > 0
 
-    def ask(self, message: Message) -> Message | None:
-        answers: list[Message] = []
+    def tell(self, request: Request, wants_answer: bool = False) -> bool:
+        """Send without waiting. Returns whether a recorder was there."""
         with self._lock:
-            self.tell(message, answers.append)
-            self.settle()
-        return answers[0] if answers else None
+            if self._send(request, wants_answer):
+                return True
+            self._start()
+            return self._send(request, wants_answer)
 
-    def stand(self, topic: str, message: Message | None) -> None:
-        """Set or withdraw a message that a restarted recorder must be told again."""
+    def ask(self, request: Request) -> Answer:
+        """Send without waiting. The answer is filled in during a later call."""
         with self._lock:
-            if message is None:
-                self._standing.pop(topic, None)
-            else:
-                self._standing[topic] = {**message, "resumed": True}
+            if not self.tell(request, wants_answer=True):
+                return Answer(due=False, fault=self._fault)
+            self._due.append(answer := Answer())
+            return answer
 
-    def settle(self) -> None:
-        """Wait for the answers that are due. A recorder that let us wait once gets no more."""
+    def wait(self, answer: Answer) -> Snapshot | Summary | None:
+        """Return the reply. A recorder that has let us wait once gets no more until it speaks."""
         with self._lock:
-            patience = _ANSWER_TIMEOUT_S if self._answered_once else _FIRST_ANSWER_TIMEOUT_S
-            deadline = time.monotonic() + patience
+            patience_s = _ANSWER_TIMEOUT_S if self._answered_once else _FIRST_ANSWER_TIMEOUT_S
+            deadline = monotonic() + patience_s
             self._receive(0)
-            while self._expected and not self._stalled:
-                self._receive(max(0, deadline - time.monotonic()))
-                if self._expected and time.monotonic() >= deadline:
-                    self._stalled, self.fault = True, "the recorder is not answering"
+            while answer.due and not self._stalled:
+                self._receive(_WAIT_STEP_S)
+                self._stalled = answer.due and monotonic() >= deadline
+                if answer.due and signals.stopping() and deadline - monotonic() > _ANSWER_TIMEOUT_S:
+                    break
+            return answer.reply
 
     def tend(self) -> None:
-        """Take in the answers that have come, and restart the recorder if it has died."""
+        """Take in the replies that have come, and start the recorder if none is running."""
         with self._lock:
             self._receive(0)
             if self._channel is None:
@@ -85,9 +92,11 @@ class RecorderClient:
 
     def close(self, reason: str) -> None:
         with self._lock:
-            self._send({"type": "exit", "reason": reason})
+            self._send(Goodbye(reason))
             if sys.platform == "win32":
-                self._await_goodbye()
+                # A process that ends resets its TCP connections, and its last words can be lost.
+                self._due.append(last := Answer())
+                self.wait(last)
             self.abandon()
 
     def abandon(self) -> None:
@@ -97,14 +106,8 @@ class RecorderClient:
         if channel:
             channel.close()
 
-    def _await_goodbye(self) -> None:
-        """A process that ends resets its TCP connections, and its last words can be lost."""
-        deadline = time.monotonic() + _ANSWER_TIMEOUT_S
-        while self._channel and not self._stalled and time.monotonic() < deadline:
-            self._receive(max(0, deadline - time.monotonic()))
-
     def _start(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         self._launches = [then for then in self._launches if now - then < _RESTART_PAUSE_S]
         if self._closed or len(self._launches) > _QUICK_RESTARTS:
             return
@@ -112,43 +115,45 @@ class RecorderClient:
         try:
             self._channel = launch()
         except OSError as error:
-            self.fault = f"the recorder could not start ({error.strerror or error})"
+            self._fault = f"the recorder could not start ({error.strerror or error})"
             return
         self._answered_once = self._stalled = False
-        for message in (self._introduction, *self._standing.values()):
-            self._send(message)
+        for request in self._greeting():
+            self._send(request)
 
-    def _send(self, message: Message) -> bool:
-        if self._channel is None:
-            return False
+    def _send(self, request: Request, wants_answer: bool = False) -> bool:
         try:
-            self._channel.send(message)
+            if self._channel:
+                self._channel.send(request, wants_answer)
         except ChannelClosed:
             self._lose()
-            return False
-        return True
+        return self._channel is not None
 
     def _receive(self, timeout_s: float) -> None:
         try:
-            while self._channel and (messages := self._channel.receive(timeout_s)):
-                timeout_s, self._stalled, self.fault = 0, False, None
-                for message in messages:
-                    self._pid = message.get("pid", self._pid)
-                    if "warnings" in message:
-                        self.on_news(message)
-                    if on_answer := self._expected.pop(message.get("question", 0), None):
-                        self._answered_once = True
-                        on_answer(message)
+            while self._channel and (received := self._channel.receive(timeout_s)):
+                timeout_s, self._stalled = 0, False
+                for message, _ in received:
+                    if isinstance(message, Started):
+                        self._pid = message.pid
+                    elif isinstance(message, Snapshot | Summary):
+                        answer, self._answered_once = self._due.popleft(), True
+                        answer.reply, answer.due = message, False
+                for message, _ in received:
+                    self._on_message(message)
         except ChannelClosed:
+            self._lose()
+        if self._channel is None:
             self._lose()
 
     def _lose(self) -> None:
         if self._channel:
             # Only a recorder that still holds its socket is sure to own its pid.
-            if self._pid and self._channel.backlogged:
+            if self._pid and self._channel.unsent_bytes:
                 with contextlib.suppress(OSError):
                     os.kill(self._pid, getattr(signal, "SIGKILL", signal.SIGTERM))
             self._channel.close()
-        self._channel = self._pid = None
-        self._expected.clear()
-        self.fault = "the recorder stopped"
+            self._channel, self._pid, self._fault = None, None, "the recorder stopped"
+        while self._due:
+            answer = self._due.popleft()
+            answer.due, answer.fault = False, self._fault

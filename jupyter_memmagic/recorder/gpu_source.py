@@ -1,12 +1,11 @@
 """Turns the GPUs' lists of processes into figures for the kernel and its children."""
 
-from typing import Any
-
 from jupyter_memmagic.probes.children import ChildrenProbe
 from jupyter_memmagic.probes.gpu_device import GpuDevice
 from jupyter_memmagic.probes.gpus import Gpus
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.gpu import Card
 
 _UNLISTED = (
     "the driver does not list this kernel: it has not used the GPU, "
@@ -55,7 +54,7 @@ class GpuSource:
         )
         return all(size == 0 for size in ours)
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[Card]:
         return [self._describe(device) for device in self._devices()]
 
     def faults(self) -> list[str]:
@@ -78,6 +77,6 @@ class GpuSource:
             parts[figures.SHARED] = sum(device.shared_by_pid.get(pid) or 0 for pid in family)
         return parts
 
-    def _describe(self, device: GpuDevice) -> dict[str, Any]:
+    def _describe(self, device: GpuDevice) -> Card:
         unlisted = None if self._seen_in_list or device.lists_all else _UNLISTED
-        return device.describe() | {"no_process_reason": device.no_process_reason or unlisted}
+        return {**device.describe(), "no_process_reason": device.no_process_reason or unlisted}

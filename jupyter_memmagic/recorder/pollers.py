@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.safety import faults
 
 _IDLE_INTERVAL_S = 1.0
 _SHARE_OF_A_CORE = 0.004
@@ -15,14 +16,17 @@ _cost_clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 class Poller:
-    """Calls `read(insist)` at a pace set by its cost, and keeps the latest result."""
+    """Calls `read(insist)` at a pace set by its cost, and keeps the latest result.
+
+    While it raises, `notice` says so and begins with `loss`.
+    """
 
     def __init__(
-        self, read: Callable[[bool], Sizes], busy_interval_s: Callable[[Sizes], float]
+        self, loss: str, read: Callable[[bool], Sizes], busy_interval_s: Callable[[Sizes], float]
     ) -> None:
         self._busy = False
-        self.error: str | None = None
-        self._read, self._busy_interval_s = read, busy_interval_s
+        self.notice: str | None = None
+        self._loss, self._read, self._busy_interval_s = loss, read, busy_interval_s
         self._sizes: Sizes = {}
         self._reading_since: float | None = None
         self._changed = threading.Condition()
@@ -61,9 +65,9 @@ class Poller:
                 serving, insist, self._insist = self._requested, self._insist, False
             self._reading_since, started = time.monotonic(), _cost_clock()
             try:
-                self._sizes, self.error = self._read(insist), None
+                self._sizes, self.notice = self._read(insist), None
             except Exception as error:
-                self._sizes, self.error = {}, f"{type(error).__name__}: {error}"
+                self._sizes, self.notice = {}, faults.describe(self._loss, error)
             self._reading_since = None
             # The sources budget their own costly steps, so the pace follows the usual cost.
             cheapest = min(_cost_clock() - started, 1.2 * cheapest + 1e-5)

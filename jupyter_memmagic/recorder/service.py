@@ -7,31 +7,37 @@ import socket
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar, cast
 
-from jupyter_memmagic.recorder.channel import Channel, ChannelClosed, Message
+from jupyter_memmagic.journal.rows import EndRow, UsageItem
+from jupyter_memmagic.recorder import messages
+from jupyter_memmagic.recorder.channel import Channel, ChannelClosed
+from jupyter_memmagic.recorder.messages import Message, Reply, Snapshot, Summary
+from jupyter_memmagic.recorder.sample_log import SampleLog
 from jupyter_memmagic.recorder.sampler import Sampler
-from jupyter_memmagic.recorder.scribe import Scribe
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.safety import faults
+
+_Value = TypeVar("_Value")
 
 _BUSY_INTERVAL_S = 0.05
 _IDLE_INTERVAL_S = 1.0
-# Waking us costs the kernel 0.2 ms, so the rest of a quick cell is picked up in one go.
-_NAP_S = 0.002
 _FIRST_READING_PATIENCE_S = 6.0
 # For each slow source: when the kernel waits for the answer, and when it does not.
 _PATIENCE_S = 0.4
 _QUIET_PATIENCE_S = 0.05
 
 
-class _Span:
-    """What was sampled while one trace was open. A resumed one has lost its start."""
+class _Samples:
+    """What was sampled while one trace was open. `before` is None if we missed its start."""
 
-    def __init__(self, before: Sizes | None) -> None:
-        self.before = before
+    def __init__(self) -> None:
+        self.before: Sizes | None = None
         self.copied = 0
         self.curves: dict[str, Thinner] = defaultdict(Thinner)
 
@@ -40,129 +46,127 @@ class Service:
     def __init__(self, pid: int, channel: Channel) -> None:
         self._channel = channel
         self._sampler = Sampler(pid)
-        self._scribe: Scribe | None = None
-        self._spans: dict[int, _Span] = {}
+        self._log: SampleLog | None = None
+        self._open: dict[int, _Samples] = {}
         self._sampled_at = 0.0
 
     def run(self) -> None:
         reason = "died"
         self._channel.take_in()
-        with contextlib.suppress(ChannelClosed):  # A kernel that is dead already has left messages.
-            self._channel.send({"pid": os.getpid()})
+        self._say(messages.Started(os.getpid()))
         with contextlib.suppress(ChannelClosed):
             reason = self._serve()
-        evidence = self._sampler.signs_of_death() if reason == "died" else {}
-        if self._scribe:
-            self._scribe.close(reason, evidence)
+        death = self._sampler.signs_of_death() if reason == "died" else {}
+        if self._log:
+            self._log.close(reason, death)
 
     def _serve(self) -> str:
+        """Return why the kernel went."""
         self._sample()
-        # A forked worker can keep the socket open, so its end is not the only sign of death.
-        while self._sampler.kernel_is_alive():
-            due = self._sampled_at + (_BUSY_INTERVAL_S if self._spans else _IDLE_INTERVAL_S)
-            messages = self._channel.receive(max(0, due - time.monotonic()))
-            if reason := self._handle_until_exit(messages):
-                return reason
-            if messages and messages[0].get("nap"):
-                time.sleep(_NAP_S)
+        while True:
+            # A forked worker can keep the socket open, so its end is not the only sign of death.
+            alive = self._sampler.kernel_is_alive()
+            due = self._sampled_at + (_BUSY_INTERVAL_S if self._open else _IDLE_INTERVAL_S)
+            received = self._channel.receive(max(0, due - time.monotonic()) if alive else 0)
+            for message, wants_answer in received:
+                if isinstance(message, messages.Goodbye):
+                    return message.reason
+                reply = self._handle(message)
+                if reply and wants_answer:
+                    self._say(reply)
+            if not alive and not received:  # It may speak and end between two of our turns.
+                return "died"
             if time.monotonic() >= due:
                 self._sample()
-        return self._last_words()
 
-    def _last_words(self) -> str:
-        """A kernel may speak and end between two of our turns."""
-        while messages := self._channel.receive(0):
-            if reason := self._handle_until_exit(messages):
-                return reason
-        return "died"
-
-    def _handle_until_exit(self, messages: list[Message]) -> str | None:
-        """Returns the reason, if the kernel said goodbye."""
-        for message in messages:
-            if message["type"] == "exit":
-                return str(message["reason"])
-            self._handle(message)
+    def _handle(self, message: Message) -> Reply | None:
+        match message:
+            case messages.Hello(journal, header):
+                self._log = SampleLog(Path(journal), header, self._sampler, self._say)
+                self._sampler.refresh(_FIRST_READING_PATIENCE_S, insist=True)
+            case messages.Note(row) if self._log:
+                self._log.write(row)
+            case messages.Declare(variables):
+                self._sampler.declare(variables)
+            case messages.Look(fresh_gpus):
+                if fresh_gpus:
+                    self._sampler.refresh(_PATIENCE_S, insist=True, children=False)
+                return self._snapshot(self._sample(settled=not fresh_gpus))
+            case messages.Begin():
+                return self._begin(message)
+            case messages.End():
+                return self._end(message)
         return None
 
-    def _handle(self, message: Message) -> None:
-        kind, answer = message["type"], {}
-        if kind == "hello":
-            path = Path(message["journal"])
-            self._scribe = Scribe(path, message["header"], self._sampler, self._warn)
-            self._sampler.refresh(_FIRST_READING_PATIENCE_S, insist=True)
-        if self._scribe and "row" in message:
-            self._scribe.note(self._with_sampled_peak(message["row"]))
-        if kind == "begin":
-            answer = self._begin(message)
-        elif kind == "gpus":
-            self._sampler.refresh(_PATIENCE_S, insist=True, children=False)
-            answer = {"sizes": self._sample()}
-        elif kind == "sizes":
-            answer = {"sizes": self._sample()}
-        elif kind == "cards":
-            answer = {"gpus": self._sampler.gpus.describe()}
-            self._sample(settled=True)
-        elif kind == "declared":
-            self._sampler.declare(message["variables"])
-        elif kind == "end":
-            answer = self._end(message)
-        if "question" in message:
-            with contextlib.suppress(ChannelClosed):  # The kernel's last messages still count.
-                self._channel.send({**answer, "question": message["question"]})
+    def _say(self, reply: Reply) -> None:
+        with contextlib.suppress(ChannelClosed):  # A dead kernel's last messages still count.
+            self._channel.send(reply)
 
-    def _warn(self, items: list[Message]) -> None:
-        with contextlib.suppress(ChannelClosed):
-            self._channel.send({"warnings": items})
+    def _snapshot(self, sizes: Sizes) -> Snapshot:
+        gpus = self._sampler.gpus
+        return Snapshot(sizes, gpus.describe(), gpus.are_unused(sizes), self._sampler.neighbours)
 
-    def _with_sampled_peak(self, row: Message) -> Message:
-        """A quiet cell's peak may be one that only we saw."""
-        span = self._spans.get(row["id"]) if row["type"] == "end" else None
-        if span is None or row["host"]["peak_exact"] or row["host"]["peak_bytes"] is None:
-            return row
-        host, sampled = row["host"], (size for _, size in span.curves[figures.HOST].points())
-        peak = max([host["peak_bytes"], *sampled])
-        return {**row, "host": Usage(host["before_bytes"], host["after_bytes"], peak).to_dict()}
-
-    def _begin(self, message: Message) -> Message:
-        if message["exact"]:
+    def _begin(self, begin: messages.Begin) -> Snapshot:
+        if self._log and begin.row:
+            self._log.write(begin.row)
+        if begin.fresh:
             self._sampler.refresh(_PATIENCE_S, insist=True)
-        span = self._spans[message["id"]] = _Span(None)
+        samples = self._open[begin.id] = _Samples()
         sizes = self._sample()
-        span.before = None if message.get("resumed") else sizes | message.get("known", {})
+        samples.before = None if begin.resumed else sizes
         self._sampler.set_busy(True)
-        return {"sizes": sizes, "gpus_unused": self._sampler.gpus.are_unused(sizes)}
+        return self._snapshot(sizes)
 
-    def _end(self, message: Message) -> Message:
-        exact = message["exact"]
-        self._sampler.refresh(_PATIENCE_S if exact else _QUIET_PATIENCE_S, insist=exact)
+    def _end(self, end: messages.End) -> Summary:
+        sampler, samples = self._sampler, self._open.get(end.id) or _Samples()
+        if self._log and end.row:
+            self._log.write(_with_sampled_peak(end.row, samples))
+        sampler.refresh(_PATIENCE_S if end.fresh else _QUIET_PATIENCE_S, insist=end.fresh)
         after = self._sample(settled=True)
-        span = self._spans.pop(message["id"], None) or _Span(None)
-        self._sampler.set_busy(bool(self._spans))
-        trusted = self._sampler.gpus.is_trusted
-        limit = None if exact else self._sampler.limit()
-        return {
-            "before": span.before and {f: size for f, size in span.before.items() if trusted(f)},
-            "after": {figure: size for figure, size in after.items() if trusted(figure)},
-            "curves": {f: curve.points() for f, curve in span.curves.items() if trusted(f)},
-            "limit": limit and limit.to_dict(),
-            "copied": span.copied,
-            "children_exact": self._sampler.children.exact,
-            "gpus": self._sampler.gpus.describe(),
-            "gpus_unused": self._sampler.gpus.are_unused(after),
-            "faults": self._sampler.faults(),
-            "journal_fault": self._scribe and self._scribe.fault,
-        }
+        self._open.pop(end.id, None)
+        sampler.set_busy(bool(self._open))
+        limit = sampler.limit()
+
+        def trusted(by_figure: Mapping[str, _Value]) -> dict[str, _Value]:
+            return {f: value for f, value in by_figure.items() if sampler.gpus.is_trusted(f)}
+
+        return Summary(
+            fault="the recorder was restarted" if samples.before is None else None,
+            before=trusted(samples.before or {}),
+            after=trusted(after),
+            curves={figure: curve.points() for figure, curve in trusted(samples.curves).items()},
+            cards=sampler.gpus.describe(),
+            limit=limit.to_dict() if limit else None,
+            neighbours_bytes=sampler.neighbours,
+            shm_total_bytes=sampler.shm_total,
+            copied_bytes=samples.copied,
+            children_exact=sampler.children.exact,
+            children_notice=sampler.children_notice,
+            journal_notice=self._log.fault if self._log else None,
+            notices=[*sampler.notices(), *faults.take_notices()],
+        )
 
     def _sample(self, settled: bool = False) -> Sizes:
         sizes, spike = self._sampler.sample()
         self._sampled_at = now = time.monotonic()
-        for span in self._spans.values():
-            span.copied = max(span.copied, self._sampler.children.copied)
+        for samples in self._open.values():
+            samples.copied = max(samples.copied, self._sampler.children.copied)
             for figure, size in sizes.items():
-                span.curves[figure].add(now, size)
-        if self._scribe and (figures.HOST in sizes or self._sampler.kernel_is_alive()):
-            self._scribe.sample(sizes, spike, settled)
+                samples.curves[figure].add(now, size)
+        if self._log and (figures.HOST in sizes or self._sampler.kernel_is_alive()):
+            with faults.isolated("The sidebar and crash reports lack samples"):
+                self._log.sample(sizes, spike, settled)
         return sizes
+
+
+def _with_sampled_peak(row: EndRow, samples: _Samples) -> EndRow:
+    """Raise a quiet cell's peak to one that only the recorder saw."""
+    host, curve = row["host"], samples.curves.get(figures.HOST)
+    if curve is None or host["peak_exact"] or host["peak_bytes"] is None:
+        return row
+    peak = max([host["peak_bytes"], *(size for _, size in curve.points())])
+    usage = Usage(host["before_bytes"], host["after_bytes"], peak)
+    return {**row, "host": cast(UsageItem, usage.to_dict())}
 
 
 def _connection(descriptor: int) -> socket.socket:
@@ -177,7 +181,10 @@ def main(pid: int, descriptor: int) -> None:
         # Woken by a message, a batch process does not take the kernel's core from it.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    status = 1
     try:
-        Service(pid, Channel(_connection(descriptor))).run()
+        with faults.isolated("The recorder failed"):
+            Service(pid, Channel(_connection(descriptor))).run()
+            status = 0
     finally:
-        os._exit(0)  # A thread may be stuck in a driver.
+        os._exit(status)  # A thread may be stuck in a driver.

@@ -1,5 +1,6 @@
 """All the evidence about one trace that the rules of diagnosis may use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,25 +43,32 @@ class Stretch(NamedTuple):
     until_s: float
 
 
+class HeapChange(NamedTuple):
+    """The heap at a trace's two ends. `rebound` has the variables bound to another object.
+
+    `curve` is the bytes in use by malloc's count, and `open_figures` is before and after.
+    """
+
+    before: Census = Census()
+    after: Census = Census()
+    rebound: frozenset[str] = frozenset()
+    levels_before: HeapLevels = HeapLevels()
+    levels_after: HeapLevels = HeapLevels()
+    curve: Sequence[Point] = ()
+    open_figures: tuple[int, int] = (0, 0)
+    models_built: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     """Times are seconds from the start of the trace. GPU figures are named as in its timeline."""
 
     trace: Trace
-    source: str = ""
-    before: Census = field(default_factory=Census)
-    after: Census = field(default_factory=Census)
-    # Variables that the cell bound to another object.
-    rebound: frozenset[str] = frozenset()
-    heap_before: HeapLevels = field(default_factory=HeapLevels)
-    heap_after: HeapLevels = field(default_factory=HeapLevels)
-    heap_curve: list[Point] = field(default_factory=list)
+    heap: HeapChange = field(default_factory=HeapChange)
     loops: list[Loop] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)
     # Sampled lines that stand inside a loop of a notebook function, by their source.
     looping_lines: frozenset[str] = frozenset()
-    open_figures: tuple[int, int] = (0, 0)
-    models_built: int = 0
     copied_by_workers: int = 0
     # For each run of this cell, oldest first: what it added on the host and on GPUs.
     runs: list[tuple[int, int]] = field(default_factory=list)

@@ -72,6 +72,8 @@ class Census:
     pinned: list[PinnedBuffer] = field(default_factory=list)
     functions: list[TracedFunction] = field(default_factory=list)
     models: list[KerasModel] = field(default_factory=list)
+    # False where there were too many variables to look at them all.
+    complete: bool = True
 
     def by_name(self) -> dict[str, Part]:
         return {part.name: part for root in self.roots.values() for part in root.descendants()}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jupyter_memmagic.records.base import Record
-from jupyter_memmagic.records.trace import Gpu
+from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.usage import Usage, total
 
 WorkerStatus = Literal["running", "paused", "unknown", "killed", "lost", "left"]

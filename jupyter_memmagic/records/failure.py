@@ -6,8 +6,9 @@ from typing import Literal
 from jupyter_memmagic.records.base import Record
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.holder import Holder
-from jupyter_memmagic.records.trace import Gpu, Limit
+from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.usage import Usage
 
 Cause = Literal["out-of-memory", "likely-out-of-memory", "unknown"]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.usage import Usage, movement
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from jupyter_memmagic.records.cluster import Worker
 
 Status = Literal["ok", "error", "interrupted"]
+TraceKind = Literal["cell", "statement", "block"]
 WINDOWS, MACOS = "windows", "macos"
 
 
@@ -39,43 +41,6 @@ class Limit(Record):
     @property
     def free_bytes(self) -> int:
         return max(0, self.bytes - self.used_bytes)
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Allocator(Record):
-    """One framework's memory on one GPU. `reserved` is `in_use` plus the framework's cache."""
-
-    name: str
-    in_use: Usage
-    reserved: Usage = field(default_factory=Usage)
-    cached_bytes: int | None = field(init=False)
-
-    def __post_init__(self) -> None:
-        reserved, in_use = self.reserved.after_bytes, self.in_use.after_bytes
-        cached = None if reserved is None or in_use is None else max(0, reserved - in_use)
-        object.__setattr__(self, "cached_bytes", cached)
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Gpu(Record):
-    """One GPU: the whole `device`, this kernel with its children, and each allocator.
-
-    `shared` is the host's RAM that it holds for this kernel, and `device_shared` for everyone.
-    On a card they come on top of `process` and `device`; with `shared_with_host` they are parts
-    of those. Either way the host's limit counts them already, so never add them to its figures.
-    """
-
-    index: int
-    uuid: str | None
-    name: str
-    total_bytes: int | None
-    device: Usage
-    process: Usage | None = None
-    allocators: list[Allocator] = field(default_factory=list)
-    shared_with_host: bool = False
-    shared: Usage | None = None
-    device_shared: Usage | None = None
-    shared_total_bytes: int | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -152,6 +117,7 @@ class Trace(Record):
     unknown: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     source: str = ""
+    kind: TraceKind = "cell"
 
     def plot(self) -> Any:
         """Return a matplotlib figure of host and GPU memory over time."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from jupyter_memmagic.records.base import Record
 
@@ -23,10 +23,6 @@ class Usage(Record):
     def __post_init__(self) -> None:
         object.__setattr__(self, "delta_bytes", _difference(self.after_bytes, self.before_bytes))
         object.__setattr__(self, "rise_bytes", _difference(self.peak_bytes, self.before_bytes))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Every cell sends one to the journal, and its values are all plain."""
-        return {name: getattr(self, name) for name in self.__slots__}
 
 
 def movement(usage: Usage | None) -> int:

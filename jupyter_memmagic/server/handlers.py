@@ -12,8 +12,9 @@ from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
 from tornado import web
 
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
 from jupyter_memmagic.live.feed import parse_cursor
+from jupyter_memmagic.safety import faults
 from jupyter_memmagic.server.monitor import KernelInfo, Monitor
 from jupyter_memmagic.views import as_text_and_html
 
@@ -26,6 +27,11 @@ class _Handler(APIHandler):
 
     def initialize(self, monitor: Monitor) -> None:
         self.monitor = monitor
+
+    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if not isinstance(error, web.HTTPError):
+            faults.log(f"The server could not answer {self.request.path}.", error)
+        super().log_exception(kind, error, traceback)
 
     async def kernels(self) -> list[KernelInfo]:
         manager: Any = self.kernel_manager
@@ -40,7 +46,7 @@ class _Handler(APIHandler):
             kernels.append(KernelInfo(kernel_id, kernel.kernel_name, paths.get(kernel_id), pid))
         return kernels
 
-    def answer(self, content: dict[str, Any]) -> None:
+    def answer(self, content: object) -> None:
         self.set_header("Cache-Control", "no-store")
         self.finish(json.dumps(content, separators=(",", ":")))
 
@@ -68,7 +74,7 @@ class KernelHandler(_Handler):
         if kernel is None:
             raise web.HTTPError(404, "No such kernel is running.")
         overview = await self.monitor.overview(kernels)
-        self.answer(overview | await self.monitor.journal(kernel, cursor))
+        self.answer(await self.monitor.with_journal(overview, kernel, cursor))
 
 
 class CrashHandler(_Handler):
@@ -81,7 +87,7 @@ class CrashHandler(_Handler):
 
 
 def _latest_crash(kernel_id: str) -> dict[str, Any] | None:
-    crashes, _ = find_crashes(lambda header: header.get("kernel_id") == kernel_id)
+    crashes, _ = find_crashes(lambda header: header["kernel_id"] == kernel_id)
     if not crashes:
         return None
     text, html = as_text_and_html(crashes[0])

@@ -6,14 +6,19 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from jupyter_memmagic.live.feed import PROTOCOL, Update, update_since
+from jupyter_memmagic.journal.reader import JournalError, Position
+from jupyter_memmagic.live.feed import update_since
 from jupyter_memmagic.live.finder import find_journal
-from jupyter_memmagic.live.survey import GpuSurvey, HostSurvey
-from jupyter_memmagic.recorder.reader import JournalError, Position
+from jupyter_memmagic.live.survey import GpuSurvey, HostSurvey, KernelFamily, swap_total
+from jupyter_memmagic.live.updates import PROTOCOL, CardUse, KernelUse, LimitUse, Update
+from jupyter_memmagic.probes.process_memory import ProcessMemory
+from jupyter_memmagic.safety import faults
 
 _Result = TypeVar("_Result")
+_Host = tuple[LimitUse | None, int | None, dict[int, KernelFamily]]
+_Gpus = tuple[list[CardUse], list[str]]
 
 _HOST_MAX_AGE_S = 0.2
 _GPU_MAX_AGE_S = 0.5
@@ -55,6 +60,7 @@ class _Shared(Generic[_Result]):
         try:
             self.latest = result = read()
         except Exception as error:
+            faults.log("A reading of the server failed.", error)
             future.set_exception(error)
         else:
             future.set_result(result)
@@ -63,56 +69,71 @@ class _Shared(Generic[_Result]):
 class Monitor:
     def __init__(self) -> None:
         self._host_survey, self._gpu_survey = HostSurvey(), GpuSurvey()
-        self._host: _Shared[Any] = _Shared(_HOST_MAX_AGE_S)
-        self._gpus: _Shared[dict[str, Any]] = _Shared(_GPU_MAX_AGE_S)
+        self._host: _Shared[_Host] = _Shared(_HOST_MAX_AGE_S)
+        self._gpus: _Shared[_Gpus] = _Shared(_GPU_MAX_AGE_S)
         self._journals: dict[tuple[str, int | None], tuple[float, Path | None]] = {}
 
     async def overview(self, kernels: list[KernelInfo]) -> Update:
-        machine, measured = await self._host.refresh(lambda: self._read_host(kernels))
-        families = {k.id: measured[k.pid]["pids"] for k in kernels if k.pid in measured}
+        limit, swap, measured = await self._host.refresh(lambda: self._read_host(kernels))
+        families = {k.id: measured[k.pid].pids for k in kernels if k.pid and k.pid in measured}
+        gpus, gpu_faults = await self._read_gpus(families)
         return {
             "protocol": PROTOCOL,
             "now": time.time(),
-            **machine,
-            **await self._read_gpus(families),
-            "kernels": [self._describe(kernel, measured.get(kernel.pid, {})) for kernel in kernels],
+            "limit": limit,
+            "swap_total_bytes": swap,
+            "gpus": gpus,
+            "faults": gpu_faults,
+            "kernels": [_describe(kernel, measured.get(kernel.pid or 0)) for kernel in kernels],
         }
 
-    async def journal(self, kernel: KernelInfo, cursor: Position | None) -> Update:
+    async def with_journal(
+        self, update: Update, kernel: KernelInfo, cursor: Position | None
+    ) -> Update:
         path = self._journal_of(kernel)
         try:
-            update = await asyncio.to_thread(update_since, path, cursor) if path else None
+            journal = await asyncio.to_thread(update_since, path, cursor) if path else None
         except JournalError as error:
-            return {"journal": None, "journal_fault": f"The journal cannot be shown: {error}."}
-        return {"journal": update}
+            fault = f"The journal cannot be shown: {error}."
+            return {**update, "journal": None, "journal_fault": fault}
+        return {**update, "journal": journal}
 
     def _journal_of(self, kernel: KernelInfo) -> Path | None:
         return self._journals.get((kernel.id, kernel.pid), (0, None))[1]
 
-    def _read_host(self, kernels: list[KernelInfo]) -> Any:
-        machine, measured = self._host_survey.read({k.pid for k in kernels if k.pid})
+    def _read_host(self, kernels: list[KernelInfo]) -> _Host:
+        limit, measured = self._host_survey.read({k.pid for k in kernels if k.pid})
         journals, now = {}, time.monotonic()
         for kernel in kernels:
             key = (kernel.id, kernel.pid)
             if key in self._journals and now - self._journals[key][0] < _FIND_AGAIN_S:
                 journals[key] = self._journals[key]
-            elif kernel.pid in measured:
-                journals[key] = (now, find_journal(kernel.id, measured[kernel.pid]["pids"]))
+            elif kernel.pid and kernel.pid in measured:
+                journals[key] = (now, find_journal(kernel.id, measured[kernel.pid].pids))
         self._journals = journals
-        return machine, measured
+        return limit, swap_total(), measured
 
-    async def _read_gpus(self, families: dict[str, frozenset[int]]) -> dict[str, Any]:
+    async def _read_gpus(self, families: dict[str, frozenset[int]]) -> _Gpus:
         reading = self._gpus.refresh(lambda: self._gpu_survey.read(families))
         waited_s = time.monotonic() - self._gpus.started_at
         await asyncio.wait([reading], timeout=max(0.001, _GPU_PATIENCE_S - waited_s))
         if reading.done():
             error = reading.exception()
-            fault = f"GPU figures are missing ({error!r})."
-            return {"gpus": [], "faults": [fault]} if error else reading.result()
+            return ([], [f"GPU figures are missing ({error!r})."]) if error else reading.result()
         if waited_s > _GPU_GIVE_UP_S:
-            return {"gpus": [], "faults": ["The GPU's driver is not answering."]}
-        return self._gpus.latest or {"gpus": [], "faults": []}
+            return [], ["The GPU's driver is not answering."]
+        return self._gpus.latest or ([], [])
 
-    def _describe(self, kernel: KernelInfo, measured: dict[str, Any]) -> Update:
-        sizes = ("resident_bytes", "children_bytes", "committed_bytes", "swap_bytes")
-        return {**kernel._asdict(), **{key: measured.get(key) for key in sizes}}
+
+def _describe(kernel: KernelInfo, family: KernelFamily | None) -> KernelUse:
+    memory = family.memory if family else ProcessMemory()
+    return {
+        "id": kernel.id,
+        "name": kernel.name,
+        "path": kernel.path,
+        "pid": kernel.pid,
+        "resident_bytes": memory.resident,
+        "children_bytes": family.children_bytes if family else None,
+        "committed_bytes": memory.committed,
+        "swap_bytes": memory.swap,
+    }

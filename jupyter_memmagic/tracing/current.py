@@ -2,10 +2,20 @@
 
 import atexit
 import os
+import threading
+from time import monotonic
 
+from jupyter_memmagic.probes.frameworks import all_frameworks
+from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.process import open_process
+from jupyter_memmagic.safety import signals
+from jupyter_memmagic.tracing.lines import loops
+from jupyter_memmagic.tracing.measure.meter import Meter
+from jupyter_memmagic.tracing.publish.link import RecorderLink
 from jupyter_memmagic.tracing.tracer import Tracer
 
 _tracer: Tracer | None = None
+_starting = threading.RLock()
 
 
 def get() -> Tracer | None:
@@ -14,24 +24,28 @@ def get() -> Tracer | None:
 
 def start(kernel_id: str | None = None) -> Tracer:
     global _tracer
-    if _tracer is None:
-        _tracer = Tracer(kernel_id)
-        atexit.register(stop)
-    return _tracer
+    with signals.held(), _starting:
+        if _tracer is None:
+            meter = Meter(open_process(os.getpid()), all_frameworks())
+            _tracer = Tracer(meter, LimitProbe(os.getpid()), RecorderLink(kernel_id), monotonic)
+            atexit.register(stop)
+        return _tracer
 
 
 def stop(reason: str = "exit") -> None:
     global _tracer
-    tracer, _tracer = _tracer, None
-    atexit.unregister(stop)
-    if tracer:
-        tracer.close(reason)
+    with signals.held():
+        tracer, _tracer = _tracer, None
+        atexit.unregister(stop)
+        if tracer:
+            tracer.shut_down(reason)
 
 
 def _forget_in_child() -> None:
     """A forked child must not report its parent's traces, nor keep its recorder waiting."""
-    global _tracer
-    tracer, _tracer = _tracer, None
+    global _tracer, _starting
+    tracer, _tracer, _starting = _tracer, None, threading.RLock()
+    loops.followers.clear()
     if tracer:
         tracer.abandon()
 

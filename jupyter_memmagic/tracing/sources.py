@@ -1,9 +1,9 @@
-"""Which running code is the user's, and where the editor shows each of its lines."""
+"""Which code is the user's, and where the editor shows each of its lines."""
 
-import gc
 import linecache
-import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Place(NamedTuple):
 Stack = tuple[Place, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CellSource:
     """A cell as the user typed it. `numbers` maps compiled lines to the editor's, from 1."""
 
@@ -29,6 +29,10 @@ class CellSource:
     text: str
     numbers: tuple[int, ...] = ()
     offset: int = 0
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
 
     def editor_line(self, compiled_line: int) -> int:
         if 0 < compiled_line <= len(self.numbers):
@@ -39,8 +43,11 @@ class CellSource:
 class Sources:
     def __init__(self) -> None:
         self._cells: dict[str, CellSource | None] = {}
-        # Code with these globals is the notebook's, even from before the extension loaded.
-        self.namespace_id: int | None = None
+        self._namespace_id: int | None = None
+
+    def add_namespace(self, namespace: Mapping[str, object]) -> None:
+        """Take code with these globals for the notebook's, even from before we were loaded."""
+        self._namespace_id = id(namespace)
 
     def add(self, filename: str, cell: CellSource | None) -> None:
         """With no `cell`, the lines come from the file."""
@@ -57,25 +64,24 @@ class Sources:
         return self._cells.get(filename)
 
     def locate(self, filename: str, compiled_line: int) -> tuple[int, str]:
-        """The editor's number for a line, and its text."""
+        """Return the editor's number for a line, and its text."""
         cell = self._cells.get(filename)
         if cell is None:
             number, text = compiled_line, linecache.getline(filename, compiled_line)
         else:
             number = cell.editor_line(compiled_line)
-            text = "".join(cell.text.split("\n", number)[number - 1 : number])
+            text = "".join(cell.lines[number - 1 : number])
         return number, text.strip()[:_MAX_LINE_CHARACTERS]
 
-    def stack(self, thread: int) -> Stack:
-        """The user's lines that a thread is in, outermost first."""
+    def stack(self, frame: FrameType | None) -> Stack:
+        """Return the user's lines that lead to this frame, outermost first."""
         places = []
-        frame = _current_frame(thread)
         for _ in range(_MAX_DEPTH):
             if frame is None:
                 break
             code = frame.f_code
             if code.co_filename in self._cells or (
-                id(frame.f_globals) == self.namespace_id and code.co_filename in linecache.cache
+                id(frame.f_globals) == self._namespace_id and code.co_filename in linecache.cache
             ):
                 places.append(Place(code.co_filename, frame.f_lineno or 0, code.co_name))
             frame = frame.f_back
@@ -83,17 +89,5 @@ class Sources:
 
 
 def first_line(code: CodeType) -> int:
-    """Where the one statement compiled into `code` begins."""
+    """Return where the one statement compiled into `code` begins."""
     return min((line for _, _, line in code.co_lines() if line), default=code.co_firstlineno)
-
-
-def _current_frame(thread: int) -> FrameType | None:
-    # Before Python 3.11.9 a collection inside this call can deadlock (CPython gh-106883).
-    collecting = sys.version_info < (3, 11, 9) and gc.isenabled()
-    if collecting:
-        gc.disable()
-    try:
-        return sys._current_frames().get(thread)
-    finally:
-        if collecting:
-            gc.enable()

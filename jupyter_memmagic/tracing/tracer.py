@@ -1,202 +1,213 @@
 """Opens and closes traces. One tracer serves the whole process, as the peak counters do."""
 
 import itertools
-import sys
+import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.clusters import may_have_cluster
-from jupyter_memmagic.recorder.channel import Message
+from jupyter_memmagic.probes.cuda_devices import cuda_environment
+from jupyter_memmagic.probes.limits import LimitProbe
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.figures import Sizes
-from jupyter_memmagic.records.trace import Limit, Status
-from jupyter_memmagic.tracing.activity import Beat
-from jupyter_memmagic.tracing.assembly import Ending
-from jupyter_memmagic.tracing.companion import Companion
-from jupyter_memmagic.tracing.examination import Examination
-from jupyter_memmagic.tracing.history import Entry, History
-from jupyter_memmagic.tracing.imports import ImportLedger
-from jupyter_memmagic.tracing.meter import Meter
-from jupyter_memmagic.tracing.open_traces import OpenTraces
-from jupyter_memmagic.tracing.pace import Rise
-from jupyter_memmagic.tracing.progress import Progress
-from jupyter_memmagic.tracing.recorder_link import RecorderLink
-from jupyter_memmagic.tracing.recording import Recording, Subject
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.trace import Limit, Status, Trace
+from jupyter_memmagic.records.usage import movement
+from jupyter_memmagic.safety import faults, signals
+from jupyter_memmagic.tracing.build.readings import sampled_usage
+from jupyter_memmagic.tracing.history import History
+from jupyter_memmagic.tracing.lines.activity import Beat
+from jupyter_memmagic.tracing.measure.background import BackgroundThread
+from jupyter_memmagic.tracing.measure.detail import Detail
+from jupyter_memmagic.tracing.measure.measurements import Target
+from jupyter_memmagic.tracing.measure.meter import Meter
+from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
+from jupyter_memmagic.tracing.measure.open_traces import OpenTraces
+from jupyter_memmagic.tracing.pipeline import ClosedTrace, Pipeline
+from jupyter_memmagic.tracing.publish.link import RecorderLink
+from jupyter_memmagic.tracing.publish.running import publish_allocators, publish_line
 from jupyter_memmagic.tracing.sources import Sources
 
 if TYPE_CHECKING:
-    from jupyter_memmagic.tracing.cluster_watch import ClusterWatch
+    from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
+
+_CHORES_INTERVAL_S = 0.2
+_NO_CLUSTER = "Figures for the cluster's workers are missing"
 
 
 class Tracer:
-    def __init__(self, kernel_id: str | None = None) -> None:
-        self.sources = Sources()
-        self._meter = Meter()
-        self._link = RecorderLink(kernel_id)
-        self.kernel_id, self.journal_path = kernel_id, self._link.journal_path
-        self._traces = OpenTraces(self._meter)
-        self._progress = Progress(self._link, self._meter, self.sources)
-        self.history = History(self._link, self._meter, self.sources)
+    """A trace is opened, told of statements and closed by one thread, inside `signals.held()`."""
+
+    def __init__(
+        self, meter: Meter, limits: LimitProbe, link: RecorderLink, clock: Callable[[], float]
+    ) -> None:
+        self.link, self.sources, self.history = link, Sources(), History()
+        self.traces = OpenTraces(meter, self.sources, clock)
+        self.pipeline = Pipeline(link, self.history)
+        self._on_tick: Callable[[], None] = lambda: None
+        self._meter, self._limits, self._clock = meter, limits, clock
         self._numbers = itertools.count(1)
-        self.last_source = ""
-        self._beat_listener: Callable[[], None] = lambda: None
-        self._examinations: dict[int, Examination] = {}
-        self.inventory = Inventory(vars(sys.modules["__main__"]))
-        self.imports = ImportLedger()
-        self._sampling_fault: str | None = None
+        self._details: dict[int, Detail] = {}
         self._cluster: ClusterWatch | None = None
+        self._chores_done_at = 0.0
         # Started now, so that its stack is not counted in the first trace.
-        self._companion = Companion(self._on_beat)
+        self._background = BackgroundThread(self._on_beat)
 
-    def allow_resets(self, allowed: bool) -> None:
-        self._traces.reset_peaks = allowed
+    def follow_notebook(
+        self,
+        namespace: dict[str, Any],
+        on_warnings: Callable[[list[Finding]], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        """The background thread calls `on_tick` a few times a second; any thread `on_warnings`."""
+        self.sources.add_namespace(namespace)
+        self.link.listen(on_warnings)
+        self._on_tick = on_tick
 
-    def begin(self, subject: Subject, inventory: Inventory | None = None) -> Recording:
-        number, outermost = next(self._numbers), self._traces.outermost() is None
-        if outermost:
-            self._sampling_fault = None
-        if subject.detailed:
-            return self._begin_detailed(number, subject, outermost, inventory or self.inventory)
-        recording = self._open(number, subject, gpus={})
-        self._link.begin(number, subject, self._meter.latest.resident, outermost)
-        return recording
+    def open(self, target: Target, inventory: Inventory) -> OpenTrace:
+        """Whatever may wait or take memory comes before the trace's first reading."""
+        number, detail = next(self._numbers), None
+        if target.detailed:
+            self.pipeline.catch_up(wait=False)
+            detail = Detail(target, inventory, self.traces.sizes, self._clock)
+            with faults.isolated(_NO_CLUSTER):
+                if cluster := self._cluster_watch():
+                    cluster.begin(number, self.traces.may_reset_all(target))
+        gpus = self.link.begin(number, target, self.resident())
+        trace = self.traces.open(number, target, gpus)
+        if detail:
+            self._details[number] = detail
+        self._set_pace()
+        if target.kind == "block":  # No statement will be announced.
+            self._background.wake()
+        return trace
 
-    def statement(self, recording: Recording, line: int, source: str) -> None:
+    def statement(self, trace: OpenTrace, line: int, source: str, is_first: bool) -> None:
         """The next top-level statement is about to run."""
-        if recording.running and recording.running.line == line:
+        if trace.is_running(line):
             return
-        self._link.line(recording.number, line, source, is_statement=True)
-        if recording.subject.detailed:
-            self._traces.begin_statement(recording, line, source, self._link.gpu_sizes())
-            if len(recording.statements) == 1:
-                self._companion.wake()
+        self.link.line(trace.number, line, source, is_statement=True)
+        if trace.target.detailed:
+            self.traces.begin_statement(trace, line, source, self.link.gpu_sizes())
+            if is_first:
+                self._background.wake()
 
-    def end_statements(self, recording: Recording) -> None:
+    def watch_loop(self, trace: OpenTrace, line: int) -> int:
+        return self._details[trace.number].watch_loop(line)
+
+    def end_statements(self, trace: OpenTrace) -> None:
         """What follows, such as the drawing of figures, belongs to the cell but to no line."""
-        if recording.running:
-            self._traces.end_statement(recording, self._link.gpu_sizes())
-            self._examinations[recording.number].end_statements()
+        if trace.has_statement:
+            self.traces.end_statement(trace, self.link.gpu_sizes())
+            self._details[trace.number].end_statements()
 
-    def mark(self, name: str) -> None:
-        self._traces.mark(name)
+    def stop(self, trace: OpenTrace) -> None:
+        """Take a trace's last reading, ahead of `close` if what follows is not its doing."""
+        with faults.isolated("The last line's figures are missing"):
+            self.end_statements(trace)
+        self.traces.close(trace)
+        self._set_pace()
 
-    def stop(self, recording: Recording) -> None:
-        """Take a trace's last reading, ahead of its `end` if what follows is not its doing."""
-        if recording not in self._traces:
-            return
-        try:
-            self.end_statements(recording)
-        finally:
-            reading = self._traces.close(recording)
-            self._set_pace()
-        self._progress.tell_allocators(reading)
-
-    def end(self, recording: Recording, status: Status) -> Entry:
-        """Close a trace. The recorder's figures for it come later."""
-        self.stop(recording)
-        faults = [*self._meter.faults.values(), *filter(None, [self._sampling_fault])]
-        examination = self._examinations.pop(recording.number, None)
-        ending = Ending(status, dict(self._meter.devices), faults, examination)
-        try:
+    def close(self, trace: OpenTrace, status: Status) -> ClosedTrace:
+        self.stop(trace)
+        detail = self._details.pop(trace.number, None)
+        measured = trace.freeze(status)
+        answer = self.link.end(trace.number, measured)
+        measured = replace(measured, notices=self._meter.notices())
+        if self._meter.allocators:
+            publish_allocators(self.link, self._meter)
+            devices = self._meter.devices()
+            measured = replace(measured, devices=devices, cuda_environment=cuda_environment())
+        with faults.isolated(_NO_CLUSTER):
             if cluster := self._cluster_watch():
-                ending = ending._replace(cluster=cluster.end(recording))
-        finally:  # The wait for a cluster can be interrupted.
-            entry = Entry(recording, ending)
-            self.history.add(entry)
-            self.last_source = recording.subject.source
-            self._link.end(recording, status, entry.receive)
-        return entry
+                measured = replace(measured, cluster=cluster.end(trace.number, measured))
+        if detail:
+            summary = self.link.summary(answer)
+            children = sampled_usage(summary, figures.CHILDREN)
+            limit = self._limit((children.after_bytes or 0) + summary.neighbours_bytes)
+            measured = detail.complete(replace(measured, limit=limit), movement(children))
+        return ClosedTrace(measured, answer)
 
-    def watch_loop(self, recording: Recording, line: int) -> int:
-        return self._examinations[recording.number].watch_loop(line)
+    def finished(self) -> list[Trace]:
+        """Store the traces that were put off, and return the history."""
+        with signals.held():
+            self.pipeline.catch_up()
+        return self.history.traces()
 
-    def sizes(self) -> Sizes:
-        return {figure: level.size for figure, level in self._traces.read().items()}
+    def enclosing_cell(self) -> Target | None:
+        """Return the cell that this thread is running, or else any other."""
+        cells = [trace for trace in self.traces.all() if trace.target.kind == "cell"]
+        own = [trace for trace in cells if trace.thread == threading.get_ident()]
+        return (own or cells)[0].target if cells else None
 
     def resident(self) -> int | None:
-        return self.sizes().get(figures.HOST)
+        return self.traces.sizes().get(figures.HOST)
 
     def limit(self) -> Limit | None:
-        self._traces.read()
-        return self._meter.limit(self._link.children_bytes)
+        self.traces.sizes()
+        now = self.link.look(wait=True)
+        return self._limit(now.sizes.get(figures.CHILDREN, 0) + now.neighbours_bytes if now else 0)
 
-    def children_bytes(self) -> int:
-        return self._link.recent_children_bytes()
-
-    def listen(
-        self, on_warnings: Callable[[list[Message]], None], on_beat: Callable[[], None]
-    ) -> None:
-        """Both may be called on the companion thread."""
-        self._link.listen(on_warnings)
-        self._beat_listener = on_beat
-
-    def note(self, kind: str, **content: object) -> None:
-        self._link.note(kind, **content)
-
-    def wait_for_journal(self) -> None:
-        self._link.catch_up()
-
-    def outermost(self) -> Subject | None:
-        recording = self._traces.outermost()
-        return recording.subject if recording else None
-
-    def close(self, reason: str) -> None:
-        self._companion.stop()
+    def shut_down(self, reason: str) -> None:
+        self._background.stop()
         if self._cluster:
             self._cluster.close()
-        self._link.close(reason)
-        self._traces.close_all()
+        self.link.close(reason)
+        self.traces.close_all()
+        for detail in self._details.values():
+            detail.end_statements()
 
     def abandon(self) -> None:
         """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
-        self._link.abandon()
+        self.link.abandon()
         self._meter.close()
 
-    def _begin_detailed(
-        self, number: int, subject: Subject, outermost: bool, inventory: Inventory
-    ) -> Recording:
-        """Whatever may wait or take memory comes before the trace's first reading."""
-        examination = Examination(inventory, self.sizes, self._meter)
-        if cluster := self._cluster_watch():
-            cluster.begin(number, self._traces.may_reset_all(subject))
-        gpus = self._link.begin(number, subject, self._meter.latest.resident, outermost)
-        recording = self._open(number, subject, gpus)
-        self._examinations[number] = examination
-        if not subject.source:  # No statement will be announced.
-            self._companion.wake()
-        return recording
-
-    def _open(self, number: int, subject: Subject, gpus: Sizes) -> Recording:
-        recording = self._traces.open(number, subject, gpus)
-        self._set_pace()
-        return recording
+    def _limit(self, others_bytes: int) -> Limit | None:
+        with faults.isolated("The limit is unknown"):
+            return self._limits.read(self._meter.memory, others_bytes)
+        return None
 
     def _set_pace(self) -> None:
-        running = self._traces.outermost() is not None
-        self._companion.set_work(running, sampling=self._traces.any_detailed())
+        self._background.set_work(bool(self.traces.all()), sampling=self.traces.any_detailed())
 
     def _cluster_watch(self) -> "ClusterWatch | None":
         if self._cluster is None and may_have_cluster():
-            from jupyter_memmagic.tracing.cluster_watch import ClusterWatch
+            from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
 
-            self._cluster = self._cluster or ClusterWatch(self._link.note)
+            self._cluster = self._cluster or ClusterWatch(self.link.note)
         return self._cluster
 
-    def _on_beat(self, beat: Beat) -> Rise | None:
-        try:
-            rise = self._traces.sample_lines(self.sources, beat)
-            for examination in list(self._examinations.values()):
-                examination.heap.on_beat()
-            if running := self._traces.outermost():
-                self._progress.tell_if_due(running, self._traces.read)
-            self._link.tend()
-            self._beat_listener()
-            if cluster := self._cluster_watch():
-                cluster.on_beat(running)
-            if not running:
-                self.history.condense(while_=lambda: not self._traces.outermost())
-        except Exception as error:
-            self._sampling_fault = f"Lines inside loops and functions are missing ({error!r})."
-            return None
+    def _on_beat(self, beat: Beat) -> int | None:
+        rise = None
+        with faults.isolated("Lines inside loops and functions are missing"):
+            rise = self.traces.sample(beat)
+            for detail in list(self._details.values()):
+                detail.malloc.on_beat()
+        if self._clock() - self._chores_done_at > _CHORES_INTERVAL_S:
+            self._chores_done_at = self._clock()
+            self._do_chores()
         return rise
+
+    def _do_chores(self) -> None:
+        running = [trace for trace in self.traces.all() if trace.number in self.link.journalled()]
+        for trace in running:
+            publish_line(self.link, self.sources, trace)
+        if running and not self.traces.any_detailed():
+            self.traces.sizes(from_afar=True)
+        publish_allocators(self.link, self._meter)
+        self.link.tend()
+        self._on_tick()
+        with faults.isolated(_NO_CLUSTER):
+            if cluster := self._cluster_watch():
+                cluster.on_tick(running)
+        if not self.traces.any_detailed():
+            self.pipeline.catch_up(wait=False)
+
+
+def status_of(error: BaseException | None) -> Status:
+    if error is None:
+        return "ok"
+    # By name, to spare plain scripts the import of asyncio.
+    cancelled = type(error).__name__ == "CancelledError"
+    return "interrupted" if cancelled or issubclass(type(error), KeyboardInterrupt) else "error"

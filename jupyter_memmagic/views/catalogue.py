@@ -8,8 +8,9 @@ from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.gpu import Allocator, Gpu
 from jupyter_memmagic.records.holder import Accounts, Breakdown, Holder, Release
-from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
+from jupyter_memmagic.records.trace import Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import holders, wording
 from jupyter_memmagic.views.cluster import worker_rows

@@ -51,16 +51,18 @@ def worker_table(workers: list[Worker]) -> list[Block]:
 
 
 def worker_rows(worker: Worker) -> Iterator[Row]:
-    name = f"  worker {shorten(worker.name, 28)}"
+    name = f"worker {shorten(worker.name, 28)}"
     now = "" if worker.status in GONE else wording.now(worker.host.after_bytes, worker.limit_bytes)
-    row = usage_row(name, worker.host, ", ".join(filter(None, [now, _STATES.get(worker.status)])))
+    row = usage_row(
+        name, worker.host, ", ".join(filter(None, [now, _STATES.get(worker.status)])), depth=1
+    )
     if worker.status in ("killed", "lost"):
         row[-1] = Text(row[-1].content, "warning")
     yield row
     for gpu in worker.gpus:
         if wording.moved(gpu.device, 16 * MIB):
             now = wording.now(gpu.device.after_bytes, gpu.total_bytes)
-            yield usage_row(f"    GPU {gpu.index}", gpu.device, f"{now} (whole {gpu.name})")
+            yield usage_row(f"GPU {gpu.index}", gpu.device, f"{now} (whole {gpu.name})", depth=2)
 
 
 def _moved(worker: Worker) -> bool:

@@ -3,7 +3,8 @@
 import time
 
 from jupyter_memmagic.records.failure import Crash
-from jupyter_memmagic.records.trace import Gpu, Trace
+from jupyter_memmagic.records.gpu import Gpu
+from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import format_duration
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording

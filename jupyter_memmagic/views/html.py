@@ -52,7 +52,7 @@ def _block(block: Block) -> str:
         tag = f"[{block.code}]"
         summary = f"{_with_code(block.summary)} {_row([Text(tag, 'faint')])}"
         advice = "<br>".join(map(_with_code, block.advice.split("\n")))
-        gap = "<br>" if "<br>" in advice else " "
+        gap = "<br>" if "\n" in block.advice else " "
         return f'<div style="{_PROSE};{_NOTE}">{summary}<br><b>Fix:</b>{gap}{advice}</div>'
     if isinstance(block, Picture):
         source = "data:image/svg+xml;base64," + b64encode(block.svg.encode()).decode()

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from jupyter_memmagic.records.trace import WINDOWS, Allocator, Gpu, Limit, Trace
+from jupyter_memmagic.records.gpu import Allocator, Gpu
+from jupyter_memmagic.records.trace import WINDOWS, Limit, Trace
 from jupyter_memmagic.records.units import MIB, format_duration, format_share, format_size
 from jupyter_memmagic.records.usage import Usage, movement
 from jupyter_memmagic.views import wording
@@ -48,14 +49,12 @@ def _commit_row(usage: Usage, limit: Limit) -> Row:
 
 
 def ram_row(trace: Trace) -> Row:
-    row = usage_row("RAM", trace.host, wording.against_limit(trace.host.after_bytes, trace.limit))
-    row[0] = Text(wording.local_name("RAM", trace.limit), "strong")
-    row[-1] = Text(
-        "   ".join(filter(None, [row[-1].content, format_duration(trace.elapsed_s)]))
-        + _STATUS_WORDS[trace.status],
-        "faint",
+    parts = (
+        wording.against_limit(trace.host.after_bytes, trace.limit),
+        format_duration(trace.elapsed_s),
     )
-    return row
+    state = "   ".join(filter(None, parts)) + _STATUS_WORDS[trace.status]
+    return usage_row(wording.local_name("RAM", trace.limit), trace.host, state, any_peak=True)
 
 
 def gpu_rows(gpu: Gpu, limit: Limit | None = None) -> Iterator[Row]:
@@ -67,14 +66,16 @@ def gpu_rows(gpu: Gpu, limit: Limit | None = None) -> Iterator[Row]:
         state = wording.now(gpu.device.after_bytes, gpu.total_bytes)
         yield usage_row(name, gpu.device, f"{state} (whole {gpu.name}{shared})")
     if gpu.process:
-        yield usage_row("  this kernel", gpu.process, wording.now(gpu.process.after_bytes))
+        yield usage_row("this kernel", gpu.process, wording.now(gpu.process.after_bytes), depth=1)
     if gpu.shared and gpu.shared_with_host and not gpu.process:
         # Apple's GPU: there is one pool, and the footprint has this part of it already.
         state = wording.now(gpu.shared.after_bytes, limit.bytes if limit else None)
-        yield usage_row("  this kernel", gpu.shared, f"{state} (part of the footprint)")
+        yield usage_row("this kernel", gpu.shared, f"{state} (part of the footprint)", depth=1)
     elif gpu.shared and not gpu.shared_with_host and (gpu.shared.peak_bytes or 0) >= _SHARED_BYTES:
         state = wording.now(gpu.shared.after_bytes)
-        yield usage_row("  shared", gpu.shared, f"{state} (in the host's RAM, not on the card)")
+        yield usage_row(
+            "shared", gpu.shared, f"{state} (in the host's RAM, not on the card)", depth=1
+        )
     yield from map(allocator_row, gpu.allocators)
 
 
@@ -82,15 +83,16 @@ def allocator_row(allocator: Allocator) -> Row:
     state = f"now {wording.size(allocator.in_use.after_bytes)} in tensors"
     if allocator.cached_bytes:
         state += f", {format_size(allocator.cached_bytes)} cached"
-    return usage_row(f"  {allocator.name}", allocator.in_use, state)
+    return usage_row(f"{allocator.name}", allocator.in_use, state, depth=1)
 
 
-def usage_row(name: str, usage: Usage, state: str) -> Row:
+def usage_row(name: str, usage: Usage, state: str, depth: int = 0, any_peak: bool = False) -> Row:
+    """`depth` indents a part under its whole. `any_peak` shows even a peak that was all kept."""
     return [
-        Text(name, "plain" if name.startswith(" ") else "strong"),
+        Text("  " * depth + name, "plain" if depth else "strong"),
         Text(
             wording.change(usage, still="no change"), "strong" if wording.moved(usage) else "plain"
         ),
-        Text(wording.peak(usage, only_if_higher=name != "RAM")),
+        Text(wording.peak(usage, only_if_higher=not any_peak)),
         Text(state, "faint"),
     ]

@@ -1,22 +1,22 @@
 """What stands in a saved notebook where the live view was."""
 
 import time
-from typing import Any
 
+from jupyter_memmagic.journal.limits import restore_limit
+from jupyter_memmagic.live.updates import Update
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.limit_rows import restore_limit
 from jupyter_memmagic.records.units import format_share
 from jupyter_memmagic.views import html, text, wording
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
 
 
-def still_summary(snapshot: dict[str, Any], in_cell: bool) -> tuple[str, str]:
+def still_summary(snapshot: Update, in_cell: bool) -> tuple[str, str]:
     """Text and HTML. Beside a live sidebar, the still stays in view."""
     page = _page(snapshot, in_cell)
     return text.render(page), html.render(page)
 
 
-def _page(snapshot: dict[str, Any], in_cell: bool) -> list[Block]:
+def _page(snapshot: Update, in_cell: bool) -> list[Block]:
     journal = snapshot["journal"]
     if not journal or not journal["latest"]:
         return [Prose(snapshot["journal_fault"] or "No figures yet.", "faint")]
@@ -24,9 +24,10 @@ def _page(snapshot: dict[str, Any], in_cell: bool) -> list[Block]:
     limit = restore_limit(state.get("limit"), sizes)
     ram = wording.against_limit(sizes.get(figures.HOST), limit).removeprefix("now ")
     rows = [[Text(wording.local_name("RAM", limit), "strong"), Text(ram or "unknown")]]
-    for gpu in state.get("gpus", {}).get("devices", ()):
+    for gpu in state["gpus"]["devices"] if "gpus" in state else ():
         used = sizes.get(figures.gpu_figure(gpu["uuid"], figures.DEVICE))
-        share = "unknown" if used is None else format_share(used, gpu["total_bytes"])
+        total = gpu["total_bytes"]
+        share = "unknown" if used is None or total is None else format_share(used, total)
         what = gpu["name"] + ", shares RAM with the host" * bool(gpu.get("shared_with_host"))
         rows.append([Text(f"GPU {gpu['index']}", "strong"), Text(f"{share} (whole {what})")])
     taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(snapshot["now"]))

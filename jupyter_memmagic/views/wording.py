@@ -1,6 +1,7 @@
 """How figures are put into words."""
 
-from jupyter_memmagic.records.trace import MACOS, WINDOWS, Gpu, Limit
+from jupyter_memmagic.records.gpu import Gpu
+from jupyter_memmagic.records.trace import MACOS, WINDOWS, Limit
 from jupyter_memmagic.records.units import MIB, format_change, format_share, format_size
 from jupyter_memmagic.records.usage import Usage, movement
 

@@ -67,12 +67,14 @@ def test_an_old_driver(tmp_path):
 @pytest.mark.parametrize(
     ("error", "notices"), [(gpus.DRIVER_NOT_LOADED, 0), (gpus.VERSION_MISMATCH, 1)]
 )
+@pytest.mark.notices("the NVIDIA driver answered")
 def test_a_driver_that_does_not_start(driver, error, notices):
     with gpu_kernel(driver.install(card(0), init_error=error)) as kernel:
         trace = kernel.trace("x = 1")
     assert (trace["gpus"], len(trace["notices"])) == ([], notices)
 
 
+@pytest.mark.notices("GPU 0 cannot be read")
 def test_a_lost_gpu_costs_one_notice_and_its_own_figures(driver):
     with gpu_kernel(driver.install(card(0), card(1))) as kernel:
         trace = kernel.trace(
@@ -86,6 +88,7 @@ def test_a_lost_gpu_costs_one_notice_and_its_own_figures(driver):
     assert "lost" in notice
 
 
+@pytest.mark.notices("driver is not answering")
 def test_a_hung_driver_does_not_hang_the_cell(driver):
     with gpu_kernel(driver.install(card(0))) as kernel:
         trace = kernel.trace("driver.change(0, hangs=1, base=500)\nx = 1\ny = 2")

@@ -66,6 +66,7 @@ def test_a_shutdown_is_no_death(fresh_kernel):
     assert fresh_kernel.journal()[-1]["reason"] == "exit"
 
 
+@pytest.mark.notices("the recorder (was restarted|stopped)")
 def test_a_recorder_killed_in_a_cell_costs_one_notice(fresh_kernel):
     fresh_kernel.trace("import os, time")
     (first,) = fresh_kernel.recorders()
@@ -88,6 +89,7 @@ def test_a_recorder_killed_while_idle_comes_back(fresh_kernel):
     assert fresh_kernel.trace("x = 1")["notices"] == []
 
 
+@pytest.mark.notices("not answering")
 def test_a_frozen_recorder_does_not_freeze_the_cell(fresh_kernel):
     fresh_kernel.trace("x = 1")
     (recorder,) = fresh_kernel.recorders()
@@ -101,6 +103,7 @@ def test_a_frozen_recorder_does_not_freeze_the_cell(fresh_kernel):
     wait_until(lambda: fresh_kernel.trace("x = 1")["notices"] == [])
 
 
+@pytest.mark.notices("could not start")
 def test_a_recorder_that_cannot_start():
     with Kernel(load=False) as kernel:
         kernel.do("import sys\nsys.executable = '/no/such/python'\n" + LOAD)
@@ -111,6 +114,7 @@ def test_a_recorder_that_cannot_start():
 
 
 @pytest.mark.parametrize("directory", ["/proc/read-only", "/dev/null/journals"])
+@pytest.mark.notices("No journal")
 def test_an_unwritable_folder_costs_one_notice(directory):
     with Kernel(env={"JUPYTER_MEMMAGIC_DIR": directory}) as kernel:
         trace = kernel.trace(HOLD)
@@ -120,6 +124,7 @@ def test_an_unwritable_folder_costs_one_notice(directory):
         assert kernel.trace("x = 1")["notices"] == []
 
 
+@pytest.mark.notices("No journal")
 def test_a_disk_that_fills_costs_one_notice(fresh_kernel):
     fresh_kernel.trace("x = 1")
     (recorder,) = fresh_kernel.recorders()
@@ -144,10 +149,10 @@ def test_without_proc_the_cell_runs():
     assert result.value == "42"
     # The recorder can still see the kernel, so its sampled figures stand in.
     assert (trace["host"]["after_bytes"] > 0, trace["host"]["peak_exact"]) == (True, False)
-    assert trace["limit"] is None
-    assert trace["unknown"]["limit"] == "/proc cannot be read"
+    assert trace["limit"]["bytes"] > trace["host"]["after_bytes"]
 
 
+@pytest.mark.notices("from cupy")
 def test_a_broken_framework_costs_its_own_figure(fresh_kernel):
     trace = fresh_kernel.trace(
         f"import sys, types\nsys.modules['cupy'] = types.ModuleType('x')\n{HOLD}"

@@ -5,10 +5,10 @@ import re
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.reporting.reruns import with_reruns
+from jupyter_memmagic.reporting.steps import build_report
 from jupyter_memmagic.views import text
-from jupyter_memmagic.views.memreport.reruns import with_reruns
 from jupyter_memmagic.views.memreport.table import table_page
-from jupyter_memmagic.views.memreport.tally import tally
 from tests.support.sizes import MIB
 
 
@@ -26,7 +26,7 @@ def cell(count, source="x = 1", rise=0, **fields):
 
 
 def report_of(*traces):
-    return with_reruns(tally(list(traces)))
+    return with_reruns(build_report(list(traces)))
 
 
 def rows(report, **options):

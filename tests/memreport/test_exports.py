@@ -12,10 +12,11 @@ from bs4 import BeautifulSoup
 
 import jupyter_memmagic as mm
 from jupyter_memmagic.records.finding import Finding
-from jupyter_memmagic.records.trace import Gpu, Stage
+from jupyter_memmagic.records.gpu import Gpu
+from jupyter_memmagic.records.trace import Stage
 from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.reporting.export import check_targets, export
 from jupyter_memmagic.views import html
-from jupyter_memmagic.views.memreport.export import check_targets, export
 from jupyter_memmagic.views.memreport.timeline import picture
 from tests.memreport.made_up import cell, curve, report_of, usage
 from tests.support.sizes import GIB, MIB

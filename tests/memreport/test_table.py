@@ -4,9 +4,10 @@ import pytest
 
 from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.finding import Finding
-from jupyter_memmagic.records.trace import Allocator, Gpu, Stage
+from jupyter_memmagic.records.gpu import Allocator, Gpu
+from jupyter_memmagic.records.trace import Stage
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.views.memreport.reruns import compared
+from jupyter_memmagic.reporting.reruns import compared
 from jupyter_memmagic.views.memreport.table import headline
 from tests.memreport.made_up import cell, curve, report_of, rows, usage
 from tests.support.sizes import GIB, MIB

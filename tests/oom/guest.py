@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
 from tests.support.kernel import Kernel
 
 LIMIT = 300 * 2**20

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from jupyter_memmagic.live.survey import GpuSurvey
+from jupyter_memmagic.probes.cuda_devices import find_card
 from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
 from jupyter_memmagic.probes.gpus import Gpus
-from jupyter_memmagic.tracing.gpus import find_card
 from tests.support.kernel import line, wait_until
 from tests.support.sizes import GIB, MIB, about
 from tests.support.stand_in_systems import DrmTree, amd_client, redirections
@@ -82,7 +82,7 @@ def test_an_old_linux_is_unknown_and_not_zero(tree):
 def test_the_servers_survey_has_each_kernels_share(tree):
     tree.add_amd(0, APU, vram=512, gtt=8192, apu=True).fill(0, 400, 1500)
     tree.open(11, 4, 0, amd_client(1, vram=100, gtt=900))
-    (gpu,) = GpuSurvey().read({"busy": frozenset({10, 11}), "idle": frozenset({12})})["gpus"]
+    (gpu,) = GpuSurvey().read({"busy": frozenset({10, 11}), "idle": frozenset({12})})[0]
     assert (gpu["total_bytes"], gpu["used_bytes"]) == (8704 * MIB, 1900 * MIB)
     assert in_mib(gpu["kernel_bytes"]) == {"busy": 1000, "idle": 0}
     assert in_mib(gpu["kernel_shared_bytes"]) == {"busy": 900, "idle": 0}
@@ -92,7 +92,7 @@ def test_a_framework_is_placed_only_where_its_card_is_certain(tree):
     tree.add_amd(0, CARD, 8192, 8192).add_amd(1, APU, 512, 8192).add(2, "i915", INTEL)
     cards = [device.describe() for device in read()]
     devices = [("rocm", APU), ("rocm", None), ("xpu", None), ("cuda", None)]
-    places = [find_card(FrameworkDevice(kind, 0, address=at), cards) for kind, at in devices]
+    places = [find_card(FrameworkDevice(kind, 0, address=at), cards, {}) for kind, at in devices]
     assert places == [f"PCI-{APU}", None, f"PCI-{INTEL}", None]
 
 

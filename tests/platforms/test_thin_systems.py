@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from jupyter_memmagic.probes.limits import LimitProbe
-from jupyter_memmagic.probes.process import ProcessMemory
+from jupyter_memmagic.probes.process_memory import ProcessMemory
 from tests.platforms.test_this_system import CHILD
 from tests.support.sizes import GIB, about
 from tests.support.stand_in_systems import write

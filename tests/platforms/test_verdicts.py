@@ -3,7 +3,7 @@
 import pytest
 
 from jupyter_memmagic.diagnosis import pressure
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
 from jupyter_memmagic.records.trace import Limit
 from tests.support.sizes import GIB, MIB
 from tests.unit.test_crash_reports import journal, read_every_way, rows

@@ -95,16 +95,16 @@ def test_the_recorder_is_no_descendant_and_has_no_window(start):
 
 @pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="not in a virtual environment")
 def test_the_server_looks_behind_the_launcher(start):
+    from jupyter_memmagic.journal.folder import journals_of
     from jupyter_memmagic.live.survey import HostSurvey
-    from jupyter_memmagic.recorder.store import journals_of
 
     with start() as kernel:
         resident = kernel.trace("kept = b'x' * (100 << 20)")["host"]["after_bytes"]
         launcher = kernel.manager.provisioner.pid
         assert launcher != kernel.pid
         seen = HostSurvey().read({launcher})[1][launcher]
-        assert len(journals_of(kernel.journals, seen["pids"])) == 1
-    assert (seen["resident_bytes"], seen["children_bytes"]) == (about(resident / MIB, 12), 0)
+        assert len(journals_of(kernel.journals, seen.pids)) == 1
+    assert (seen.memory.resident, seen.children_bytes) == (about(resident / MIB, 12), 0)
 
 
 def test_a_short_script_ends_its_journal(tmp_path):
@@ -117,10 +117,10 @@ def test_a_short_script_ends_its_journal(tmp_path):
 
 
 def test_a_journal_is_compacted_although_a_reader_has_it_open(tmp_path, monkeypatch):
-    from jupyter_memmagic.recorder import journal
+    from jupyter_memmagic.journal import writer as journal
 
     path = tmp_path / "journal.jsonl"
-    writer = journal.Journal(path, {"t": 0, "pid": 1}, max_bytes=200)
+    writer = journal.Journal(path, {"type": "header", "format": 1, "t": 0, "pid": 1}, max_bytes=200)
     with path.open("rb") as reader:
         monkeypatch.setattr(journal.time, "sleep", lambda seconds: reader.close())
         writer.write({"type": "faults", "t": 1, "messages": ["x" * 200]})

@@ -3,7 +3,9 @@
 import ast
 import json
 import os
+import queue
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -90,6 +92,11 @@ class Kernel:
         self.pid = (
             self.get("__import__('os').getpid()") if WINDOWS else self.manager.provisioner.pid
         )
+        self._stacks = home / "stacks"
+        if not WINDOWS:  # It works without the GIL, so also in a deadlock.
+            self.get(
+                f"__import__('faulthandler').register({signal.SIGUSR2:d}, open({str(self._stacks)!r}, 'w'))"
+            )
         if load:
             self.do(LOAD)
 
@@ -112,6 +119,21 @@ class Kernel:
         return message["header"]["msg_id"]
 
     def collect(self, request, on_output=None, timeout=240):
+        try:
+            return self._collect(request, on_output, timeout)
+        except queue.Empty:
+            raise TimeoutError(
+                f"No answer in {timeout} s. The kernel's threads:\n{self.stacks()}"
+            ) from None
+
+    def stacks(self):
+        if WINDOWS or not is_alive(self.pid):
+            return "unknown"
+        os.kill(self.pid, signal.SIGUSR2)
+        time.sleep(1)
+        return self._stacks.read_text()
+
+    def _collect(self, request, on_output, timeout):
         result = Result()
         while True:
             message = self.client.get_iopub_msg(timeout=timeout)
@@ -170,7 +192,7 @@ class Kernel:
         wait_until(lambda: not self.manager.is_alive())
 
     def settled_journal(self):
-        self.get("__import__('jupyter_memmagic').tracing.current.get().wait_for_journal()")
+        self.get("__import__('jupyter_memmagic').tracing.current.get().link.look(wait=True)")
         return self.journal()
 
     def journal(self):

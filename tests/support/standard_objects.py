@@ -14,7 +14,7 @@ import sys
 import types
 import weakref
 
-from jupyter_memmagic.heap.contents import Request
+from jupyter_memmagic.heap.contents import Scope
 from jupyter_memmagic.heap.walk import sizer_of
 
 # These act when they are imported, or need a screen.
@@ -78,7 +78,7 @@ def instances(kind):
 def fault(obj):
     sizer, base = sizer_of(type(obj))
     try:
-        contents = sizer(obj, Request(base, 100, True))
+        contents = sizer(obj, Scope(base, 100, True))
     except Exception as error:
         return repr(error)
     size = contents.own + sum(buffer.size for buffer in contents.buffers)

@@ -2,7 +2,7 @@ import linecache
 
 import pytest
 
-from jupyter_memmagic.tracing.attribution import Attribution, Tick
+from jupyter_memmagic.tracing.lines.attribution import Attribution, Tick
 from jupyter_memmagic.tracing.sources import Place
 from tests.support.sizes import MIB
 

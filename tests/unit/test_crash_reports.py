@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from jupyter_memmagic import cli
 from jupyter_memmagic.diagnosis import pressure
-from jupyter_memmagic.live.crashes import find_crashes
+from jupyter_memmagic.failures.crashes import find_crashes
+from jupyter_memmagic.journal.reader import JournalError
 from jupyter_memmagic.live.feed import update_since
-from jupyter_memmagic.recorder.reader import JournalError
 from tests.support.sizes import GIB, MIB
 
 NAME = "kernel-20260101T000000-1-0123abcd.jsonl"

@@ -6,10 +6,11 @@ import pytest
 
 from jupyter_memmagic.diagnosis.findings import diagnose
 from jupyter_memmagic.diagnosis.trend import steady_rise
-from jupyter_memmagic.records.case import Case, Loop, LoopSample, Stretch
+from jupyter_memmagic.records.case import Case, HeapChange, Loop, LoopSample, Stretch
 from jupyter_memmagic.records.census import Census, Part
 from jupyter_memmagic.records.curve import Curve
-from jupyter_memmagic.records.trace import Allocator, Gpu, Trace
+from jupyter_memmagic.records.gpu import Allocator, Gpu
+from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.usage import Usage
 from tests.support.sizes import GIB, MIB
 
@@ -70,7 +71,7 @@ def losses(length, graph_mebibytes, partial):
     ],
 )
 def test_an_old_graph_that_was_counted_in_part_is_not_the_new_cells(before, blamed):
-    case = Case(Trace(), before=before, after=losses(15, 180, partial=False))
+    case = Case(Trace(), HeapChange(before, losses(15, 180, partial=False)))
     assert [finding.code for finding in diagnose(case)] == ["autograd-graph"] * blamed
 
 

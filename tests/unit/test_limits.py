@@ -1,11 +1,14 @@
 """Limits, read from folders laid out as /proc and the cgroup file systems are."""
 
 import os
+import types
 
 import pytest
 
 from jupyter_memmagic.probes.limits import LimitProbe
-from jupyter_memmagic.probes.process import ProcessMemory, ProcStatus, PsutilProcess, open_process
+from jupyter_memmagic.probes.process import ProcStatus, PsutilProcess, open_process
+from jupyter_memmagic.probes.process_memory import ProcessMemory
+from jupyter_memmagic.probes.windows.page_files import room_to_grow
 from tests.support.sizes import GIB, MIB, about
 
 V2_MOUNT = "30 25 0:26 {root} {top}/cg\\040fs rw - cgroup2 cgroup2 rw\n"
@@ -24,7 +27,7 @@ def binding(top, files, cgroup="", mount="", root="/", env=None):
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(str(content))
     probe = LimitProbe(os.getpid(), env or {}, str(top / "proc"))
-    limit = probe.read(ProcessMemory(resident=GIB), children_bytes=GIB)
+    limit = probe.read(ProcessMemory(resident=GIB), others_bytes=GIB)
     return limit.bytes / GIB, limit.used_bytes / GIB, limit.source, limit.name
 
 
@@ -39,10 +42,40 @@ def test_an_ancestor_with_less_room_binds_and_cache_does_not_count(tmp_path):
         "cg fs/slurm/step/memory.current": GIB,
         "cg fs/slurm/memory.max": 16 * GIB,
         "cg fs/slurm/memory.current": 15 * GIB,
-        "cg fs/slurm/memory.stat": f"active_file 5\ninactive_file {2 * GIB}\n",
+        "cg fs/slurm/memory.stat": f"active_file {GIB}\ninactive_file {2 * GIB}\nshmem {GIB}\n",
     }
     limit = binding(tmp_path, files, "0::/slurm/step\n", V2_MOUNT)
-    assert limit == (16, 13, "cgroup-v2", "Slurm job limit")
+    assert limit == (16, 12, "cgroup-v2", "Slurm job limit")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_colabs_group_is_found_beside_the_mount_of_the_root(tmp_path, order):
+    own = "40 25 0:26 /../../jupyter-children {top}/colab/jupyter-children rw - cgroup2 none rw\n"
+    files = {
+        "cg fs/memory.max": "max",
+        "colab/jupyter-children/memory.max": 12 * GIB,
+        "colab/jupyter-children/memory.current": 3 * GIB,
+    }
+    mounts = "".join([V2_MOUNT, own][::order])
+    limit = binding(tmp_path, files, "0::/../../jupyter-children\n", mounts)
+    assert limit[:3] == (12, 3, "cgroup-v2")
+
+
+@pytest.mark.parametrize(
+    ("setting", "disk", "free", "room"),
+    [
+        ("?:\\pagefile.sys", 1000, 500, 3 * 8 - 2),
+        ("C:\\pagefile.sys 0 0", 80, 40, 80 / 8 - 2),
+        ("C:\\pagefile.sys 0 0", 1000, 3, 3),
+        ("\\??\\C:\\pagefile.sys 2048 6144", 1000, 500, 4),
+        ("C:\\pagefile.sys 2048 2048", 1000, 500, 0),
+        ("", 1000, 500, 0),
+    ],
+)
+def test_how_far_windows_may_enlarge_a_page_file(monkeypatch, setting, disk, free, room):
+    disks = {"C:\\": types.SimpleNamespace(total=disk * GIB, free=free * GIB)}
+    monkeypatch.setattr("shutil.disk_usage", disks.__getitem__)
+    assert room_to_grow([setting], ram=8 * GIB, present=2 * GIB) == room * GIB
 
 
 def test_version_1_in_a_container_with_a_hidden_ancestor(tmp_path):
@@ -50,7 +83,7 @@ def test_version_1_in_a_container_with_a_hidden_ancestor(tmp_path):
         "cg fs/memory.limit_in_bytes": 9223372036854771712,
         "cg fs/memory.usage_in_bytes": 3 * GIB,
         "cg fs/memory.stat": f"inactive_file 1\nhierarchical_memory_limit {4 * GIB}\n"
-        f"total_inactive_file {GIB}\n",
+        f"total_inactive_file {GIB // 2}\ntotal_active_file {GIB // 2}\n",
     }
     limit = binding(tmp_path, files, "4:cpu,memory:/docker/a:b\n0::/\n", V1_MOUNT, "/docker/a:b")
     assert limit == (4, 2, "cgroup-v1", "container limit")

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from jupyter_memmagic.records.curve import Curve, thin
-from jupyter_memmagic.records.trace import Allocator, Gpu, Limit, Line, Stage, Trace
+from jupyter_memmagic.records.gpu import Allocator, Gpu
+from jupyter_memmagic.records.trace import Limit, Line, Stage, Trace
 from jupyter_memmagic.records.units import format_duration, format_size
 from jupyter_memmagic.records.usage import Usage
 from tests.support.sizes import GIB, MIB

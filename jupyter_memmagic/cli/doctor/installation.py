@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import psutil
 from jupyter_core import paths
 
+from jupyter_memmagic.journal.folder import journal_directory
 from jupyter_memmagic.probes.limits import is_wsl
-from jupyter_memmagic.recorder.store import journal_directory
 
 _LAB_NAME = "jupyter-memmagic"
 _PACKAGES = {

@@ -11,10 +11,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.process import open_process
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing import current
-from jupyter_memmagic.tracing.recording import Subject
+from jupyter_memmagic.tracing.measure.measurements import Target
 
 KEPT_BYTES, PASSING_BYTES, GPU_BYTES = 64 * MIB, 64 * MIB, 256 * MIB
 # Long enough for a sample, where there is no high-water mark.
@@ -46,10 +47,10 @@ def on_gpu() -> dict[str, Any]:
 
 def _trace(allocate: Callable[[], object]) -> dict[str, Any]:
     tracer = current.start()
-    recording = tracer.begin(Subject())
+    trace = tracer.open(Target("block"), Inventory({}))
     _held.append(allocate())
     time.sleep(_HOLD_S)
-    return tracer.history.resolve(tracer.end(recording, "ok")).to_dict()
+    return tracer.pipeline.build(tracer.close(trace, "ok")).to_dict()
 
 
 def _with_pytorch() -> Allocate | None:

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
+from jupyter_memmagic.cli.run.report_options import add_options
 from jupyter_memmagic.records.size_text import parse_size
-from jupyter_memmagic.views.memreport.options import add_options
 
 _EXIT_CODES = (
     "Exit codes: 0 all is well; 1 over budget; 2 a wrong argument or file; 3 a cell failed; "

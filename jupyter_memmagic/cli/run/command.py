@@ -10,15 +10,15 @@ from jupyter_memmagic.cli.run.choice import choose_kernel
 from jupyter_memmagic.cli.run.execution import Execution
 from jupyter_memmagic.cli.run.outcome import Exit, Refusal, tell
 from jupyter_memmagic.cli.run.reading import read_notebook
+from jupyter_memmagic.cli.run.report_options import targets
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.report import Report
 from jupyter_memmagic.records.report_json import ReportError, read_report
+from jupyter_memmagic.reporting.export import check_targets, export
+from jupyter_memmagic.reporting.reruns import compared, with_reruns
 from jupyter_memmagic.views import text
 from jupyter_memmagic.views.holders import holder_table
 from jupyter_memmagic.views.memreport import table
-from jupyter_memmagic.views.memreport.export import check_targets, export
-from jupyter_memmagic.views.memreport.options import targets
-from jupyter_memmagic.views.memreport.reruns import compared, with_reruns
 from jupyter_memmagic.views.page import Block, Prose
 
 _VARIABLES_SHOWN = 5

@@ -15,12 +15,12 @@ from jupyter_memmagic.cli.run.interruption import Interruption
 from jupyter_memmagic.cli.run.kernel import Kernel
 from jupyter_memmagic.cli.run.outcome import Exit, Refusal, naming, tell
 from jupyter_memmagic.cli.run.reading import Cell, Notebook
-from jupyter_memmagic.live.crash_report import crash_of
-from jupyter_memmagic.recorder.reader import JournalError, read_digest, read_last_row
+from jupyter_memmagic.failures.crash_report import crash_of
+from jupyter_memmagic.journal.reader import JournalError, read_digest, read_last_row
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.report import Report, Step
+from jupyter_memmagic.reporting.steps import last_step
 from jupyter_memmagic.views.memreport.table import title
-from jupyter_memmagic.views.memreport.tally import last_step
 from jupyter_memmagic.views.page import shorten
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -111,7 +111,7 @@ class Execution:
             return None
         # The recorder's last row has the signal. It never comes if the recorder was killed too.
         deadline = time.monotonic() + _LAST_ROW_WAIT_S
-        while read_last_row(self._journal).get("type") != "exit" and time.monotonic() < deadline:
+        while not _has_exit_row(self._journal) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         with contextlib.suppress(JournalError):
             return crash_of(read_digest(self._journal))
@@ -142,3 +142,8 @@ def _error(reply: dict[str, Any]) -> str | None:
 def _asks_to_exit(reply: dict[str, Any]) -> bool:
     payloads = reply.get("payload", [])
     return any(one.get("source") == "ask_exit" and not one.get("keepkernel") for one in payloads)
+
+
+def _has_exit_row(journal: Path) -> bool:
+    last = read_last_row(journal)
+    return last is not None and last["type"] == "exit"

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from jupyter_memmagic.diagnosis.oom import forms
 from jupyter_memmagic.diagnosis.oom.reading import Message
 from jupyter_memmagic.records.census import Census, Part
+from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 from jupyter_memmagic.records.holdings import narrow
-from jupyter_memmagic.records.trace import Gpu, Trace
+from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import GIB
 
 _LARGE_SHARE = 0.3

@@ -12,7 +12,7 @@ _SHARE_OF_RESIDENT = 0.25
 
 
 def find(case: Case) -> Iterator[Finding]:
-    before, after = case.heap_before, case.heap_after
+    before, after = case.heap.levels_before, case.heap.levels_after
     if before.anonymous is None or after.anonymous is None:
         return
     arrow = (after.arrow_in_use or 0) - (before.arrow_in_use or 0)

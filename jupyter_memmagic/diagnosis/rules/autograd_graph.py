@@ -14,9 +14,9 @@ _GRAPH_NODES = 10_000
 
 
 def find(case: Case) -> Iterator[Finding]:
-    variables = [root for root in case.after.roots.values() if root.role == "variable"]
+    variables = [root for root in case.heap.after.roots.values() if root.role == "variable"]
     for root in sorted(variables, key=lambda root: -root.graph_bytes)[:3]:
-        was = None if root.name in case.rebound else case.before.roots.get(root.name)
+        was = None if root.name in case.heap.rebound else case.heap.before.roots.get(root.name)
         holder = narrow(root, lambda part: part.graph_bytes)
         if was and _may_have_been_there(holder, was):
             continue

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.finding import Finding
-from jupyter_memmagic.records.trace import Gpu
+from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.units import MIB, format_size
 
 _LOOKS_FULL = 0.7

@@ -10,7 +10,7 @@ _WORTH_TELLING_BYTES = 20 * MIB
 
 
 def find(case: Case) -> Iterator[Finding]:
-    outputs = [root for root in case.after.roots.values() if root.role == "output"]
+    outputs = [root for root in case.heap.after.roots.values() if root.role == "output"]
     total = sum(output.bytes for output in outputs)
     if total >= _WORTH_TELLING_BYTES:
         name = max(outputs, key=lambda output: output.bytes).name
@@ -22,7 +22,7 @@ def find(case: Case) -> Iterator[Finding]:
             total,
             name,
         )
-    for root in case.after.roots.values():
+    for root in case.heap.after.roots.values():
         if root.role == "traceback" and root.bytes >= _WORTH_TELLING_BYTES:
             yield Finding(
                 "traceback-frames",

@@ -17,10 +17,10 @@ _MANY_MODELS = 5
 
 
 def find(case: Case) -> Iterator[Finding]:
-    earlier = {function.identity: function for function in case.before.functions}
+    earlier = {function.identity: function for function in case.heap.before.functions}
     added = max(0, case.trace.host.delta_bytes or 0)
     new_nodes: dict[str, int] = {}
-    for function in case.after.functions:
+    for function in case.heap.after.functions:
         was = earlier.get(function.identity, TracedFunction("", 0, 0, 0))
         if function.traces - was.traces >= _MANY_TRACES:
             yield _retracing(function, added)
@@ -34,7 +34,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 def _owner(case: Case, holder: str) -> str:
     """The model whose function this is, else the function itself."""
-    owners = (m.holder for m in case.after.models if f"{holder}.".startswith(f"{m.holder}."))
+    owners = (m.holder for m in case.heap.after.models if f"{holder}.".startswith(f"{m.holder}."))
     return max(owners, key=len, default=holder)
 
 
@@ -51,8 +51,8 @@ def _retracing(function: TracedFunction, added: int) -> Finding:
 
 
 def _large_graph(case: Case, name: str, nodes: int, added: int) -> Iterator[Finding]:
-    model = next((model for model in case.after.models if model.holder == name), None)
-    weights = getattr(case.after.roots.get(root_name(name)), "bytes", 0)
+    model = next((model for model in case.heap.after.models if model.holder == name), None)
+    weights = getattr(case.heap.after.roots.get(root_name(name)), "bytes", 0)
     if nodes < max(_LARGE_GRAPH_NODES, _NODES_A_VARIABLE * (model.variables if model else 0)):
         return
     if added < max(8 * MIB, 2 * weights):
@@ -79,11 +79,11 @@ def _large_graph(case: Case, name: str, nodes: int, added: int) -> Iterator[Find
 
 
 def _models_accumulate(case: Case) -> Iterator[Finding]:
-    if case.models_built < _MANY_MODELS:
+    if case.heap.models_built < _MANY_MODELS:
         return
     rise = next((rise for rise in rises(case) if rise.figure == figures.HOST), None)
     # Blocks of one network are models too, but are never compiled.
-    kept = [model for model in case.after.models if model.compiled]
+    kept = [model for model in case.heap.after.models if model.compiled]
     if rise is None or not kept:
         return
     holder = grown_holder(case, at_least=1)
@@ -91,7 +91,7 @@ def _models_accumulate(case: Case) -> Iterator[Finding]:
     keeper = f"`{holder.name}` keeps them" if holder else "Keras keeps state for each"
     yield Finding(
         "models-accumulate",
-        f"This cell built {case.models_built} Keras models and RAM grew by "
+        f"This cell built {case.heap.models_built} Keras models and RAM grew by "
         f"{format_size(rise.trend.rise)} along with them. {keeper}.",
         "Keep each model's score, not the model, and call `keras.backend.clear_session()` "
         "before you build the next.",

@@ -10,7 +10,7 @@ _TOO_MANY = 15
 
 
 def find(case: Case) -> Iterator[Finding]:
-    before, after = case.open_figures
+    before, after = case.heap.open_figures
     if after >= _TOO_MANY and after > before:
         yield Finding(
             "open-figures",

@@ -50,8 +50,8 @@ def _is_leak(case: Case, rise: Rise, holder: Part | None) -> bool:
             for line in case.trace.lines
         )
         assigns = re.match(r"[\w\s,.]+=[^=]", statement)
-        training = rise.duration_s >= 10 and bool(case.after.models) and ".fit(" in statement
-        if not (training and case.after.functions == case.before.functions) and (
+        training = rise.duration_s >= 10 and bool(case.heap.after.models) and ".fit(" in statement
+        if not (training and case.heap.after.functions == case.heap.before.functions) and (
             assigns or not in_loop
         ):
             return rise.figure != figures.HOST and rise.duration_s >= 10
@@ -65,7 +65,7 @@ def _is_leak(case: Case, rise: Rise, holder: Part | None) -> bool:
 
 def _is_gathered(case: Case, rise: Rise, holder: Part) -> bool:
     """Pieces that the cell goes on to join were collected on purpose."""
-    later = "\n".join(case.source.split("\n")[rise.line or 0 :])
+    later = "\n".join(case.trace.source.split("\n")[rise.line or 0 :])
     return bool(re.search(rf"(?m)^\S.*\b{_JOINS}\(\s*\*?{re.escape(holder.name)}\b", later))
 
 
@@ -75,7 +75,7 @@ def _describe(case: Case, rise: Rise, holder: Part | None) -> Finding:
     each: int | None = int(slope)
     if rise.iterations is None:
         summary = f"{subject} grows by {format_size(slope)} in each second{where}."
-        was = case.before.by_name().get(holder.name) if holder else None
+        was = case.heap.before.by_name().get(holder.name) if holder else None
         added = (holder.length or 0) - ((was and was.length) or 0) if holder else 0
         each = int(slope * rise.duration_s / added) if added > 0 else None
         left = free is not None and format_duration(free / slope)

@@ -10,13 +10,14 @@ from jupyter_memmagic.records.units import format_size
 
 def find(case: Case) -> Iterator[Finding]:
     # What an unfinished walk did not reach may well use the rest of the buffer.
-    if any(root.partial and root.role == "variable" for root in case.after.roots.values()):
+    variables = (root for root in case.heap.after.roots.values() if root.role == "variable")
+    if not case.heap.after.complete or any(root.partial for root in variables):
         return
-    pinned = [p for p in case.after.pinned if root_name(p.holder) in case.after.roots]
+    pinned = [p for p in case.heap.after.pinned if root_name(p.holder) in case.heap.after.roots]
     if not pinned:
         return
     largest = max(pinned, key=lambda buffer: buffer.bytes)
-    name, kind = largest.holder, case.after.roots[root_name(largest.holder)]
+    name, kind = largest.holder, case.heap.after.roots[root_name(largest.holder)]
     if kind.length is not None:
         name = kind.name
     same = [buffer for buffer in pinned if buffer.holder.startswith(name)]

@@ -13,7 +13,7 @@ _MANY_OBJECTS = 100_000
 
 def find(case: Case) -> Iterator[Finding]:
     copied = min(case.copied_by_workers, case.trace.children.rise_bytes or 0)
-    root = max(case.after.roots.values(), key=lambda root: root.objects, default=None)
+    root = max(case.heap.after.roots.values(), key=lambda root: root.objects, default=None)
     if root is None or root.objects < _MANY_OBJECTS or copied < max(_COPIED_BYTES, root.bytes / 2):
         return
     part = narrow(root, lambda part: part.objects)

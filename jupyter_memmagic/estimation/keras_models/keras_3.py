@@ -9,9 +9,9 @@ import keras
 from keras.src.trainers.compile_utils import CompileLoss
 
 from jupyter_memmagic.estimation import examples
-from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import common
 from jupyter_memmagic.estimation.keras_models.unbuilt import built_copy
+from jupyter_memmagic.estimation.patches import replaced
 from jupyter_memmagic.estimation.refusals import gist
 from jupyter_memmagic.estimation.request import EstimateError, Request
 from jupyter_memmagic.estimation.timeline import Timeline

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import common
 from jupyter_memmagic.estimation.keras_models.graph_step import GraphStep, dense
 from jupyter_memmagic.estimation.keras_models.graph_walk import bytes_of
+from jupyter_memmagic.estimation.patches import replaced
 from jupyter_memmagic.estimation.refusals import gist, refusal
 from jupyter_memmagic.estimation.request import EstimateError, Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline

@@ -9,10 +9,10 @@ import keras
 import tensorflow as tf
 
 from jupyter_memmagic.estimation import examples
-from jupyter_memmagic.estimation.borrowing import replaced
 from jupyter_memmagic.estimation.keras_models import common, keras_3
 from jupyter_memmagic.estimation.keras_models.eager_watch import EagerWatch
 from jupyter_memmagic.estimation.keras_models.graph_step import GraphStep, dense
+from jupyter_memmagic.estimation.patches import replaced
 from jupyter_memmagic.estimation.refusals import gist, refusal
 from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline

@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.patches import replaced
 
 _SETTINGS = (bool, int, float, str, keras.InputSpec, keras.DTypePolicy)
 _MADE_BY_COMPILE = ("_compile_loss", "_compile_metrics", "_loss_tracker", "optimizer", "compiled")

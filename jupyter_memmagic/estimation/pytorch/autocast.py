@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from jupyter_memmagic.estimation.borrowing import replaced
+from jupyter_memmagic.estimation.patches import replaced
 from jupyter_memmagic.estimation.pytorch.shapes import map_tensors, tensors_in
 from jupyter_memmagic.estimation.timeline import Timeline
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from jupyter_memmagic.estimation.pytorch.dry_run import DryRun
 from jupyter_memmagic.estimation.pytorch.losses import loss_function, loss_of
 from jupyter_memmagic.estimation.pytorch.shapes import tensors_in
-from jupyter_memmagic.estimation.pytorch.stage import Stage
 from jupyter_memmagic.estimation.pytorch.twin import unwrap
 from jupyter_memmagic.estimation.request import EstimateError, Request
 from jupyter_memmagic.estimation.timeline import Kind, Timeline
@@ -17,8 +17,8 @@ from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 def trace(request: Request, batch: int, real: bool = False, fused: bool = True) -> Timeline:
     """With `real`, on the CPU with data. Without `fused`, CUDA's own kernels are not imitated."""
-    stage = Stage("cpu" if real else "meta", fused)
-    return stage.perform(_Steps(request, batch, stage).run, request, batch)
+    dry_run = DryRun("cpu" if real else "meta", fused)
+    return dry_run.perform(_Steps(request, batch, dry_run).run, request, batch)
 
 
 def has_values(model: Any) -> bool:
@@ -26,50 +26,50 @@ def has_values(model: Any) -> bool:
 
 
 class _Steps:
-    def __init__(self, request: Request, batch: int, stage: Stage) -> None:
-        self._request, self._size, self._stage = request, batch, stage
-        self._model = stage.twins.module(unwrap(request.model))
+    def __init__(self, request: Request, batch: int, dry_run: DryRun) -> None:
+        self._request, self._size, self._dry_run = request, batch, dry_run
+        self._model = dry_run.twins.module(unwrap(request.model))
         _set_mode(self._model, request.training)
         self._loss = loss_function(request.loss)
         if isinstance(self._loss, torch.nn.Module):
-            self._loss = stage.twins.module(self._loss)
+            self._loss = dry_run.twins.module(self._loss)
         floats = (p.dtype for p in self._model.parameters() if p.is_floating_point())
         self._floats = next(floats, torch.float32)
-        stage.recorder.must_guess = not has_values(request.model)
-        for original, twin in stage.twins.pairs.values():
+        dry_run.recorder.must_guess = not has_values(request.model)
+        for original, twin in dry_run.twins.pairs.values():
             if twin.is_meta and not twin.is_floating_point() and not _is_lazy(twin):
-                stage.recorder.values.learn(twin, original)
+                dry_run.recorder.values.learn(twin, original)
 
     def run(self) -> None:
-        request, stage = self._request, self._stage
+        request, dry_run = self._request, self._dry_run
         self._load_model()
         if not request.training and request.step is None:
-            for _ in stage.steps():
+            for _ in dry_run.steps():
                 with torch.no_grad(), self._precision():
                     output = self._forward(self._batch(request.example))
             return
         optimizer = self._make_optimizer() if request.training else None
         # As in a plain loop, each name keeps its last value until it is assigned again.
-        for _ in stage.steps():
+        for _ in dry_run.steps():
             example = target = None
             example, target = self._batch(request.example), self._batch(request.target)
             if request.step is not None:
-                stage.culprit = "step function"
+                dry_run.culprit = "step function"
                 with self._precision(), torch.set_grad_enabled(request.training):
                     request.step(self._model, example, target, optimizer)
                 self._label_gradients()
                 continue
             self._clear(optimizer, "before_forward")
             with self._precision():
-                stage.culprit = "model"
+                dry_run.culprit = "model"
                 output = self._forward(example)
-                stage.culprit = "loss"
-                stage.recorder.layers.append("(the loss)")
-                loss = loss_of(output, target, self._loss, stage.timeline)
-                stage.recorder.layers.pop()
+                dry_run.culprit = "loss"
+                dry_run.recorder.layers.append("(the loss)")
+                loss = loss_of(output, target, self._loss, dry_run.timeline)
+                dry_run.recorder.layers.pop()
             self._clear(optimizer, "before_backward")
             (loss.mean() if loss.dim() else loss).backward()
-            stage.culprit = "optimizer"
+            dry_run.culprit = "optimizer"
             self._update(optimizer)
 
     def _update(self, optimizer: Any) -> None:
@@ -83,7 +83,7 @@ class _Steps:
             optimizer.zero_grad(set_to_none=True)
 
     def _batch(self, value: Any) -> Any:
-        return self._stage.batch(value, self._size, self._request.halved, self._floats)
+        return self._dry_run.batch(value, self._size, self._request.halved, self._floats)
 
     def _precision(self) -> Any:
         if not self._request.mixed:
@@ -105,7 +105,7 @@ class _Steps:
         return True
 
     def _load_model(self) -> None:
-        recorder = self._stage.recorder
+        recorder = self._dry_run.recorder
         if any(map(_is_lazy, (*self._model.parameters(), *self._model.buffers()))):
             with torch.no_grad():
                 self._forward(self._batch(self._request.example))
@@ -119,10 +119,10 @@ class _Steps:
             recorder.adopt(self._loss.state_dict().values(), Kind.WEIGHT, "(the loss)")
 
     def _leave_layer(self, *_: Any) -> None:
-        del self._stage.recorder.layers[-1:]
+        del self._dry_run.recorder.layers[-1:]
 
     def _make_optimizer(self) -> Any:
-        recorder, wanted = self._stage.recorder, self._request.optimizer
+        recorder, wanted = self._dry_run.recorder, self._request.optimizer
         if not any(parameter.requires_grad for parameter in self._model.parameters()):
             raise EstimateError(
                 "The model has no trainable weights. Unfreeze some, or estimate inference "
@@ -133,7 +133,7 @@ class _Steps:
         elif isinstance(wanted, str):
             wanted = _optimizer_named(wanted)
         with torch._C.DisableTorchFunction():
-            optimizer = self._stage.twins.optimizer(wanted or torch.optim.Adam, self._model)
+            optimizer = self._dry_run.twins.optimizer(wanted or torch.optim.Adam, self._model)
 
         def before(*_: Any) -> None:
             self._label_gradients()
@@ -150,7 +150,7 @@ class _Steps:
 
     def _label_gradients(self) -> None:
         gradients = [p.grad for p in self._model.parameters() if p.grad is not None]
-        self._stage.recorder.adopt(gradients, Kind.GRADIENT)
+        self._dry_run.recorder.adopt(gradients, Kind.GRADIENT)
 
 
 def _set_mode(model: Any, training: bool) -> None:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
 from jupyter_memmagic.records.holder import CPU
 
 
-def _jax(obj: Any, request: Request) -> Contents:
+def _jax(obj: Any, scope: Scope) -> Contents:
     """By identity, since asking for the address would wait for the array to be computed."""
     if obj.is_deleted():
         return Contents()
@@ -20,8 +20,8 @@ def _jax(obj: Any, request: Request) -> Contents:
     )
 
 
-def _cupy(obj: Any, request: Request) -> Contents:
-    base = request.base
+def _cupy(obj: Any, scope: Scope) -> Contents:
+    base = scope.base
     block, used = base.data.__get__(obj).mem, base.nbytes.__get__(obj)
     dtype = base.dtype.__get__(obj).name
     return Contents(

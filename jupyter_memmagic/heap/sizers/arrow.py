@@ -4,11 +4,11 @@ import sys
 from typing import Any
 
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer, spread
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, spread
 from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 
 
-def _buffer(obj: Any, request: Request) -> Contents:
+def _buffer(obj: Any, scope: Scope) -> Contents:
     whole = obj
     while whole.parent is not None:
         whole = whole.parent
@@ -30,31 +30,31 @@ def _is_mapped(address: int) -> bool:
     return False
 
 
-def _array(obj: Any, request: Request) -> Contents:
-    children = request.base.buffers(obj)
+def _array(obj: Any, scope: Scope) -> Contents:
+    children = scope.base.buffers(obj)
     if type(obj) is sys.modules["pyarrow"].DictionaryArray:
         children.append(obj.dictionary)
     return Contents(children=children)
 
 
-def _pieces(obj: Any, request: Request, count: int, get: Any) -> Contents:
-    pieces = [get(obj, i) for i in spread(count, request.sample_size, id(obj))]
+def _pieces(obj: Any, scope: Scope, count: int, get: Any) -> Contents:
+    pieces = [get(obj, i) for i in spread(count, scope.sample_size, id(obj))]
     return Contents(items=pieces, scale=count / (len(pieces) or 1))
 
 
-def _chunked(obj: Any, request: Request) -> Contents:
-    return _pieces(obj, request, obj.num_chunks, request.base.chunk)
+def _chunked(obj: Any, scope: Scope) -> Contents:
+    return _pieces(obj, scope, obj.num_chunks, scope.base.chunk)
 
 
-def _table(obj: Any, request: Request) -> Contents:
-    return _pieces(obj, request, obj.num_columns, request.base.column)
+def _table(obj: Any, scope: Scope) -> Contents:
+    return _pieces(obj, scope, obj.num_columns, scope.base.column)
 
 
-def _polars_frame(obj: Any, request: Request) -> Contents:
+def _polars_frame(obj: Any, scope: Scope) -> Contents:
     return Contents(children=obj.get_columns())
 
 
-def _polars_series(obj: Any, request: Request) -> Contents:
+def _polars_series(obj: Any, scope: Scope) -> Contents:
     """Polars tells a column's address only if it is one run of plain numbers."""
     size, address = obj.estimated_size(), -id(obj)
     dtype = str(obj.dtype())

@@ -4,14 +4,14 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer, spread
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, spread
 from jupyter_memmagic.records.holder import CPU
 
 _HEADER = 112
 
 
-def _array(obj: Any, request: Request) -> Contents:
-    ndarray, owner = request.base, obj
+def _array(obj: Any, scope: Scope) -> Contents:
+    ndarray, owner = scope.base, obj
     while issubclass(type(base := ndarray.base.__get__(owner)), ndarray):
         owner = base
     state = None if type(obj) is ndarray else inspection.instance_dict(obj) or None
@@ -27,7 +27,7 @@ def _array(obj: Any, request: Request) -> Contents:
         return Contents(_HEADER, [buffer], [state])
     if owner is not obj:
         return Contents(_HEADER, [buffer], [owner, state])
-    items = [whole.flat[i] for i in spread(whole.size, request.sample_size, id(obj))]
+    items = [whole.flat[i] for i in spread(whole.size, scope.sample_size, id(obj))]
     return Contents(_HEADER, [buffer], [state], items=items, scale=whole.size / (len(items) or 1))
 
 
@@ -36,12 +36,12 @@ def _extent(array: Any) -> int:
     return int(array.itemsize + sum(max(0, count - 1) * abs(stride) for count, stride in steps))
 
 
-def _index_table(obj: Any, request: Request) -> Contents:
+def _index_table(obj: Any, scope: Scope) -> Contents:
     """The hash table that pandas builds on the first look-up in an index."""
-    return Contents(request.base.sizeof(obj))
+    return Contents(scope.base.sizeof(obj))
 
 
-def _tree(obj: Any, request: Request) -> Contents:
+def _tree(obj: Any, scope: Scope) -> Contents:
     """A scikit-learn tree keeps its nodes, of 64 bytes each, and their values in C."""
     return Contents(obj.capacity * (64 + 8 * obj.n_outputs * obj.max_n_classes))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
 
 _HEADER = 200
 _NODE_BYTES = 600
@@ -19,14 +19,14 @@ _SPARSE_PARTS = {
 }
 
 
-def _tensor(obj: Any, request: Request) -> Contents:
+def _tensor(obj: Any, scope: Scope) -> Contents:
     native = sys.modules["torch"]._C
     base = native._TensorBase
     # Subclasses and modes would otherwise get a call for every attribute that we read.
     with native.DisableTorchFunction(), native._DisableTorchDispatch():
         node = base.grad_fn.__get__(obj)
         has_gradient = node is None or base.retains_grad.__get__(obj)
-        children = [inspection.instance_dict(obj) or None] if type(obj) is not request.base else []
+        children = [inspection.instance_dict(obj) or None] if type(obj) is not scope.base else []
         children.append(base.grad.__get__(obj) if has_gradient else None)
         buffers = []
         if sparse := _SPARSE_PARTS.get(str(base.layout.__get__(obj))):
@@ -50,11 +50,11 @@ def _storage_buffers(storage: Any, used: int | None = None, dtype: str = "") -> 
     return [Buffer(device, address, storage.nbytes(), used, "torch", dtype)] if address else []
 
 
-def _storage(obj: Any, request: Request) -> Contents:
+def _storage(obj: Any, scope: Scope) -> Contents:
     return Contents(buffers=_storage_buffers(obj))
 
 
-def _module(obj: Any, request: Request) -> Contents:
+def _module(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
     named: list[tuple[str, Any]] = []
     children = []

@@ -7,7 +7,7 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Request, Sizer, nothing
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, nothing
 from jupyter_memmagic.heap.sizers.python import named_attributes
 from jupyter_memmagic.records.census import KerasModel, TracedFunction
 from jupyter_memmagic.records.holder import CPU
@@ -21,7 +21,7 @@ def _device(name: str) -> str:
     return f"GPU:{found[1]}" if found else CPU
 
 
-def _tensor(obj: Any, request: Request) -> Contents:
+def _tensor(obj: Any, scope: Scope) -> Contents:
     if obj.dtype.name in _NO_FIXED_SIZE:
         return Contents()
     size, device, address = (
@@ -35,7 +35,7 @@ def _tensor(obj: Any, request: Request) -> Contents:
     return Contents(buffers=[Buffer(device, address, size, dtype=obj.dtype.name)])
 
 
-def _variable(obj: Any, request: Request) -> Contents:
+def _variable(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
     handle, dtype, count = state["_handle"], state["_dtype"], state["_shape"].num_elements()
     if count is None or dtype.name in _NO_FIXED_SIZE:
@@ -44,7 +44,7 @@ def _variable(obj: Any, request: Request) -> Contents:
     return Contents(buffers=[buffer])
 
 
-def _function(obj: Any, request: Request) -> Contents:
+def _function(obj: Any, scope: Scope) -> Contents:
     """Reads the cache of traces directly, since the public ways to list them can trace."""
     traces = list(inspection.instance_dict(obj)["_function_cache"].values())
     nodes = sum(trace.graph.version for trace in traces)
@@ -52,13 +52,13 @@ def _function(obj: Any, request: Request) -> Contents:
     return Contents(fact=lambda holder: TracedFunction(holder, identity, count, nodes))
 
 
-def _layer(obj: Any, request: Request) -> Contents:
+def _layer(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
-    named = named_attributes(obj, private=False) if request.named else []
+    named = named_attributes(obj, private=False) if scope.named else []
     return Contents(2000, named=named, children=list(state.values()))
 
 
-def _model(obj: Any, request: Request) -> Contents:
+def _model(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
     variables, compiled = _count_variables(obj), state.get("optimizer") is not None
     applied = Counter(
@@ -69,7 +69,7 @@ def _model(obj: Any, request: Request) -> Contents:
         if (operation := vars(node).get("operation", vars(node).get("layer"))) is not None
     )
     most = next(((str(name), count) for name, count in applied.most_common(1)), None)
-    return _layer(obj, request)._replace(
+    return _layer(obj, scope)._replace(
         fact=lambda holder: KerasModel(holder, variables, compiled, most)
     )
 

@@ -1,7 +1,7 @@
 """What a framework probe reports."""
 
 import sys
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 
 class FrameworkDevice(NamedTuple):
@@ -27,17 +27,23 @@ class AllocatorReading(NamedTuple):
     reserved_peak: int | None = None
 
 
-class Framework(Protocol):
+class Framework:
     # That of its top module too.
     name: str
 
     def read(self) -> list[AllocatorReading]:
         """One reading for each device; none until the framework's runtime has started."""
+        raise NotImplementedError
 
-    def reset_peaks(self) -> None: ...
+    def read_from_afar(self) -> list[AllocatorReading]:
+        """The same for our background thread, while the main thread runs the user's code."""
+        return self.read()
+
+    def reset_peaks(self) -> None:
+        """Reset the allocator's peak counters, where it has any."""
 
     def empty_cache(self) -> None:
-        """Give cached memory back to the driver. Only `%memfree` may call this."""
+        """Give cached memory back to the driver, if it can. Only `%memfree` may call this."""
 
 
 def imported(name: str) -> Any:

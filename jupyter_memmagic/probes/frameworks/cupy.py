@@ -1,9 +1,14 @@
 """CuPy's default pool. It keeps no peak, and answers only for this thread's current device."""
 
-from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+from jupyter_memmagic.probes.frameworks.base import (
+    AllocatorReading,
+    Framework,
+    FrameworkDevice,
+    imported,
+)
 
 
-class CuPy:
+class CuPy(Framework):
     name = "cupy"
 
     def read(self) -> list[AllocatorReading]:
@@ -21,9 +26,6 @@ class CuPy:
         kind = "rocm" if cupy.cuda.runtime.is_hip else "cuda"
         device = FrameworkDevice(kind, cupy.cuda.runtime.getDevice())
         return [AllocatorReading(device, pool.used_bytes(), reserved=pool.total_bytes())]
-
-    def reset_peaks(self) -> None:
-        """There is no peak to reset."""
 
     def empty_cache(self) -> None:
         if self.read():

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+from jupyter_memmagic.probes.frameworks.base import (
+    AllocatorReading,
+    Framework,
+    FrameworkDevice,
+    imported,
+)
 
 
-class Jax:
+class Jax(Framework):
     name = "jax"
 
     def read(self) -> list[AllocatorReading]:
@@ -29,12 +34,6 @@ class Jax:
                         )
                     )
         return readings
-
-    def reset_peaks(self) -> None:
-        """JAX offers no reset."""
-
-    def empty_cache(self) -> None:
-        """JAX never gives its pool back."""
 
 
 def _known(stats: dict[str, Any], key: str) -> int | None:

@@ -5,35 +5,62 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+from jupyter_memmagic.probes.frameworks.base import (
+    AllocatorReading,
+    Framework,
+    FrameworkDevice,
+    imported,
+)
+from jupyter_memmagic.probes.main_thread import call_soon
 
 
-class PyTorch:
+class PyTorch(Framework):
     name = "torch"
 
     def __init__(self) -> None:
         self._devices: dict[str, list[FrameworkDevice]] = {}
         self._metal = _MetalWatch()
+        self._answered: set[str] = set()
+        # The devices that the main thread has been asked about, and its answers.
+        self._asked: tuple[list[FrameworkDevice], list[Any]] = ([], [])
 
     def read(self) -> list[AllocatorReading]:
-        readings = []
+        self._asked = ([], [])  # An earlier answer must not be taken after this one.
+        readings: list[AllocatorReading] = []
         for backend, device in self._started_devices():
+            self._answered.discard(device.kind)
             # One call: memory_allocated() and its siblings each rebuild all the statistics.
-            stats = backend.memory_stats_as_nested_dict(device.ordinal)
-            if stats:
-                used, held = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
-                sizes = used["current"], used["peak"], held["current"], held["peak"]
-                readings.append(AllocatorReading(device, *sizes))
+            readings += _reading(device, backend.memory_stats_as_nested_dict(device.ordinal))
+            self._answered.add(device.kind)
+        return readings + self._read_metal()
+
+    def read_from_afar(self) -> list[AllocatorReading]:
+        """Return what the main thread has read since the last call, and ask it to read again.
+
+        The statistics take the allocator's mutex with the GIL held. A custom allocator takes the
+        GIL with that mutex held, so reading them on this thread could freeze the kernel.
+        """
+        readings = [one for pair in zip(*self._asked, strict=False) for one in _reading(*pair)]
+        devices = [device for _, device in self._started_devices()]
+        if devices and (statistics := self._sure_statistics(devices[0].kind)):
+            devices = [device for device in devices if device.kind == devices[0].kind]
+            self._asked = (devices, [])
+            call_soon(statistics, [device.ordinal for device in devices], self._asked[1])
+        return readings + self._read_metal()
+
+    def _sure_statistics(self, kind: str) -> Any:
+        """Return the native function, unless it might raise, as under a pluggable allocator."""
+        native, backend = imported("torch")._C, "cuda" if kind == "rocm" else kind
+        allocator = getattr(native, f"_{backend}_getAllocatorBackend", None)
+        sure = allocator() == "native" if allocator else kind in self._answered
+        return getattr(native, f"_{backend}_memoryStats") if sure else None
+
+    def _read_metal(self) -> list[AllocatorReading]:
         torch = imported("torch")
-        if torch and self._metal.started() and torch.backends.mps.is_available():
-            readings.append(
-                AllocatorReading(
-                    self._metal.device(),
-                    in_use=torch.mps.current_allocated_memory(),
-                    reserved=torch.mps.driver_allocated_memory(),
-                )
-            )
-        return readings
+        if not (torch and self._metal.started() and torch.backends.mps.is_available()):
+            return []
+        in_use, reserved = torch.mps.current_allocated_memory(), torch.mps.driver_allocated_memory()
+        return [AllocatorReading(self._metal.device(), in_use, reserved=reserved)]
 
     def reset_peaks(self) -> None:
         for backend, device in self._started_devices():
@@ -52,6 +79,12 @@ class PyTorch:
                 if kind not in self._devices:
                     self._devices[kind] = list(_describe(torch, kind))
                 yield from ((backend, device) for device in self._devices[kind])
+
+
+def _reading(device: FrameworkDevice, stats: dict[str, Any]) -> Iterator[AllocatorReading]:
+    if stats:
+        used, held = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
+        yield AllocatorReading(device, used["current"], used["peak"], held["current"], held["peak"])
 
 
 def _describe(torch: Any, kind: str) -> Iterator[FrameworkDevice]:

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice, imported
+from jupyter_memmagic.probes.frameworks.base import (
+    AllocatorReading,
+    Framework,
+    FrameworkDevice,
+    imported,
+)
 
 
-class TensorFlow:
+class TensorFlow(Framework):
     name = "tensorflow"
 
     def __init__(self) -> None:
@@ -26,9 +31,6 @@ class TensorFlow:
         for names in self._devices(context).values():
             for name in names:
                 context.reset_memory_stats(name)
-
-    def empty_cache(self) -> None:
-        """TensorFlow never gives memory back."""
 
     def _devices(self, context: Any) -> dict[FrameworkDevice, list[str]]:
         if context is None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.probes.windows.libraries import function
+from jupyter_memmagic.probes.windows.page_files import read_settings, room_to_grow
 from jupyter_memmagic.records.trace import WINDOWS, Limit
 
 
@@ -61,7 +62,11 @@ def machine_limits() -> list[Limit]:
         swap_bytes=paged,
         swap_total_bytes=page_files,
     )
-    commit = replace(ram, bytes=status.commit_limit, used_bytes=committed)
+    commit_limit = status.commit_limit
+    # A limit far below RAM and the page files together is a job's, which no page file lifts.
+    if page_files and commit_limit > status.ram * 0.9 + page_files:
+        commit_limit += room_to_grow(read_settings(), status.ram, page_files)
+    commit = replace(ram, bytes=commit_limit, used_bytes=committed)
     return [ram, replace(commit, source="commit", name="commit limit")]
 
 

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import POINTER, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 
-from jupyter_memmagic.probes.process import ProcessMemory
+from jupyter_memmagic.probes.process_memory import ProcessMemory
 from jupyter_memmagic.probes.windows.libraries import function, load
 
 _QUERY_LIMITED_INFORMATION, _SYNCHRONIZE = 0x1000, 0x100000
@@ -88,16 +88,16 @@ class WindowsProcess:
         path = ctypes.create_unicode_buffer(32768)
         return path.value if self._handle and _image(self._handle, 0, path, c_uint32(32768)) else ""
 
-    def ending(self) -> dict[str, str | int]:
+    def ending(self) -> str | int | None:
         """An unhandled exception, which is the nearest thing to a signal, or else the status."""
         if self._handle:
             _wait(self._handle, _ENDING_PATIENCE_MS)
         code = self._exit_code()
         if not code or code == _STILL_ACTIVE:
-            return {}
+            return None
         if code >= 0x80000000:
-            return {"signal": _STATUS_NAMES.get(code, f"exception 0x{code:08X}")}
-        return {"status": code}
+            return _STATUS_NAMES.get(code, f"exception 0x{code:08X}")
+        return code
 
     def _exit_code(self) -> int | None:
         code = c_uint32()

@@ -17,8 +17,9 @@ from jupyter_memmagic.views.page import Picture, printable, shorten
 from jupyter_memmagic.views.series import BLUE, GREEN, GREY, ORANGE, PURPLE, Series
 
 _RED = "#d9534f"
+_HOST = "Host"
 _PANELS = {
-    "Host": (("host", "RAM", BLUE), ("workers", "workers", ORANGE), ("swap", "swap", PURPLE)),
+    _HOST: (("host", "RAM", BLUE), ("workers", "workers", ORANGE), ("swap", "swap", PURPLE)),
     "GPU": (("gpu", "this kernel", PURPLE), ("tensors", "tensors", GREEN)),
 }
 # Shares of the plot's width.
@@ -50,7 +51,7 @@ class _Slot(NamedTuple):
 def draw(report: Report) -> Figure:
     slots = _slots(report.steps)
     panels = {name: _series(slots, wanted) for name, wanted in _PANELS.items()}
-    panels = {name: series for name, series in panels.items() if series or name == "Host"}
+    panels = {name: series for name, series in panels.items() if series or name == _HOST}
     with matplotlib.style.context(["default", _STYLE]):
         figure = NotebookFigure(figsize=(8.6, 0.7 + 1.7 * len(panels)), layout="constrained")
         grid: Any = figure.subplots(len(panels), 1, sharex=True, squeeze=False)
@@ -111,7 +112,7 @@ def _draw_panel(
     axes: Any, name: str, series: list[Series], slots: list[_Slot], report: Report
 ) -> None:
     highest = max((size for one in series for _, size in one.points), default=0)
-    limit = report.limit if name == "Host" else None
+    limit = report.limit if name == _HOST else None
     limit = limit if limit and limit.bytes < 2 * highest else None
     top = 1.18 * max(highest, limit.bytes if limit else 0)
     unit, unit_name = (GIB, "GiB") if highest >= 2 * GIB else (MIB, "MiB")
@@ -122,10 +123,10 @@ def _draw_panel(
         xs, sizes = [x for x, _ in one.points], [size / unit for _, size in one.points]
         axes.plot(xs, sizes, color=one.colour, linewidth=1.4, label=one.name)
     if series:
-        _mark_peak(axes, series[0], unit, died=name == "Host" and slots[-1].step.status == "died")
+        _mark_peak(axes, series[0], unit, died=name == _HOST and slots[-1].step.status == "died")
     if limit:
         axes.axhline(limit.bytes / unit, color=_RED, linewidth=1, linestyle="--", label="limit")
-    if len(series) > 1 or limit or name != "Host":
+    if len(series) > 1 or limit or name != _HOST:
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderpad=0)
     axes.set(xlim=(0, 1.005), ylim=(0, top / unit or 1))
     axes.set_ylabel(f"{'RAM' if name == 'Host' else name} ({unit_name})")

@@ -1,0 +1,65 @@
+"""Changes that last only while a step is traced."""
+
+import contextlib
+import gc
+import random
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jupyter_memmagic.safety import signals
+
+_ABSENT = object()
+# An interrupt can skip the end of any `with`, so `undisturbed` undoes what is left.
+_undos: list[Callable[[], None]] = []
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Goes around an instance's `__setattr__`, with which Keras would track the value."""
+    kind: Any = type if isinstance(owner, type) else object
+    before = vars(owner).get(name, _ABSENT)
+
+    def undo() -> None:
+        with signals.held():
+            if undo in _undos:
+                _undos.remove(undo)
+                if before is _ABSENT:
+                    kind.__delattr__(owner, name)
+                else:
+                    kind.__setattr__(owner, name, before)
+
+    try:
+        with signals.held():
+            kind.__setattr__(owner, name, value)
+            _undos.append(undo)
+        yield
+    finally:
+        undo()
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Put the host's random generators back, and hide warnings about steps that are not real.
+
+    Signals are held, so run the work inside with `signals.let_through`.
+    """
+    with signals.held(), contextlib.ExitStack() as undo, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # A collection would free tensors at a different moment in each trace, and takes long.
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
+        undo.callback(random.setstate, random.getstate())
+        if numpy := sys.modules.get("numpy"):
+            undo.callback(numpy.random.set_state, numpy.random.get_state())
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+        undo.callback(_undo_down_to, len(_undos))
+        yield
+
+
+def _undo_down_to(count: int) -> None:
+    while len(_undos) > count:
+        _undos[-1]()

@@ -1,0 +1,119 @@
+"""Everything that has to be in place for a PyTorch step to be followed."""
+
+import contextlib
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from jupyter_memmagic.estimation import examples
+from jupyter_memmagic.estimation.patches import replaced
+from jupyter_memmagic.estimation.pytorch.autocast import cuda_autocast
+from jupyter_memmagic.estimation.pytorch.devices import Redirection
+from jupyter_memmagic.estimation.pytorch.kernels import cuda_kernels
+from jupyter_memmagic.estimation.pytorch.recorder import Recorder
+from jupyter_memmagic.estimation.pytorch.twin import Twins
+from jupyter_memmagic.estimation.pytorch.values import MAX_KNOWN_ELEMENTS
+from jupyter_memmagic.estimation.refusals import gist, refusal
+from jupyter_memmagic.estimation.request import EstimateError, NeedsValues, Request
+from jupyter_memmagic.estimation.timeline import Kind, Timeline
+from jupyter_memmagic.safety import signals
+
+# With the first step, which makes the optimizer's state, and the second, which is traced.
+_FURTHER_STEPS = 2
+
+
+class DryRun:
+    def __init__(self, device: str, fused: bool = True) -> None:
+        self.device, self._fused = device, fused
+        self.recorder, self.twins = Recorder(device), Twins(device)
+        self.timeline = self.recorder.timeline
+        # Whose code is running, to be named if it fails.
+        self.culprit = "model"
+
+    def perform(self, run: Callable[[], None], request: Request, batch: int) -> Timeline:
+        try:
+            # A mode that an interrupt left on would take over the user's later operations.
+            with signals.held(), self._running():
+                signals.let_through(run)
+        except EstimateError:
+            raise
+        except Exception as error:
+            # Keras wraps what its layers raise, so the recorder is asked, not the error.
+            if self.recorder.missed_values:
+                raise NeedsValues(self.recorder.missed_values) from None
+            if self.device == "meta" and re.search(r"\bmeta\b", str(error), re.IGNORECASE):
+                raise NeedsValues(gist(error)) from None
+            raise refusal(request, batch, self.culprit, gist(error)) from None
+        return self.timeline
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.recorder.close)
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(cuda_autocast(self.timeline))
+            if self._fused:
+                stack.enter_context(cuda_kernels(self.timeline))
+            # Optimizers make sure that a fused kernel exists for the device.
+            optimizers = __import__("torch.optim.optimizer", fromlist=["Optimizer"])
+            supported = "_get_fused_kernels_supported_devices"
+            stack.enter_context(replaced(optimizers, supported, lambda: [self.device]))
+            stack.enter_context(optimizers.register_optimizer_step_pre_hook(self._refuse_original))
+            stack.enter_context(replaced(torch.cuda, "synchronize", lambda device=None: None))
+            stack.enter_context(Redirection(self.recorder, self.twins))
+            stack.enter_context(self.recorder)
+            yield
+
+    def _refuse_original(self, optimizer: Any, *_: Any) -> None:
+        """The user's own optimizer would count the step and make its state."""
+        weights = (weight for group in optimizer.param_groups for weight in group["params"])
+        if any(id(weight) in self.twins.pairs for weight in weights):
+            raise EstimateError(
+                "The step function updates your real optimizer. Use the model and the optimizer "
+                "that it is called with."
+            )
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """For our own work on the user's real tensors."""
+        with torch._C.DisableTorchFunction(), _disable_current_modes():
+            yield
+
+    def steps(self) -> Iterator[None]:
+        yield
+        start = len(self.timeline.events)
+        yield
+        self.recorder.close()
+        self.timeline.repeat_from(start, _FURTHER_STEPS)
+
+    def batch(self, value: Any, size: int, halved: frozenset[int], floats: Any) -> Any:
+        """`value` as it would be on the GPU. Other libraries' floats become the type `floats`."""
+
+        def upload(array: Any) -> Any:
+            shape, dtype = examples.shape_at(array, size, halved), _dtype(array, floats)
+            if self.device == "cpu":
+                tensor = torch.as_tensor(examples.rows(array, shape)).to(dtype, copy=True)
+            else:
+                tensor = torch.empty(shape, dtype=dtype, device="meta")
+                readable = not getattr(array, "is_meta", False) and not dtype.is_floating_point
+                if readable and math.prod(shape) <= MAX_KNOWN_ELEMENTS:
+                    self.recorder.values.learn(tensor, torch.as_tensor(examples.rows(array, shape)))
+            self.recorder.adopt([tensor], Kind.ACTIVATION, "(the batch)")
+            return tensor
+
+        with self.aside():
+            return examples.map_arrays(upload, value)
+
+
+def _dtype(array: Any, floats: Any) -> Any:
+    if isinstance(array, torch.Tensor):
+        return array.dtype
+    name = examples.dtype_name(array)
+    dtype = floats if name.startswith("float") else getattr(torch, name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise EstimateError(f"PyTorch has no tensors of type {name}. Convert the data to numbers.")
+    return dtype

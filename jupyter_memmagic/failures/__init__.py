@@ -1,0 +1,1 @@
+"""Running out of memory: the guard, live exceptions and crashes."""

@@ -1,0 +1,131 @@
+"""Interrupts the running cell before memory runs out."""
+
+import _thread
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from time import monotonic
+from typing import NamedTuple
+
+from jupyter_memmagic.probes.limits import LimitProbe
+from jupyter_memmagic.probes.process import open_process
+from jupyter_memmagic.recorder.messages import Snapshot
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.units import GIB, MIB, format_size
+from jupyter_memmagic.safety import faults
+
+# The next look comes before memory could reach the threshold at this rate.
+_FASTEST_BYTES_A_SECOND = 4 * GIB
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.2
+_OWN_GROWTH_BYTES = 8 * MIB
+_RECORDER_INTERVAL_S = 0.1
+
+
+class Threshold(NamedTuple):
+    """A share of the limit that binds, or else a size for the kernel and its children."""
+
+    share: float | None
+    size: int
+
+
+class _Use(NamedTuple):
+    """`ours` has each way in which the kernel takes memory. They overlap, so none is added."""
+
+    ours: tuple[int, ...]
+    counted: int
+    threshold: int
+    room: int
+
+
+class Guard:
+    """A thread that watches only between `arm` and `disarm`, and fires under the same lock.
+
+    `look` gives the recorder's latest figures without waiting, and asks for newer ones.
+    """
+
+    def __init__(self, threshold: Threshold, look: Callable[[], Snapshot | None]) -> None:
+        self._threshold, self._look = threshold, look
+        self._snapshot: Snapshot | None = None
+        self._looked_at = float("-inf")
+        self._process, self._limits = open_process(os.getpid()), LimitProbe(os.getpid())
+        self._changed = threading.Condition()
+        self._start: _Use | None = None
+        self._stopped_at: _Use | None = None
+        self._closed = False
+        _thread.start_new_thread(self._watch, ())
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._stopped_at is not None
+
+    def arm(self) -> None:
+        with self._changed:
+            self._start = self._read()
+            self._changed.notify()
+
+    def disarm(self) -> None:
+        with self._changed:
+            self._start = None
+
+    def close(self) -> None:
+        with self._changed:
+            self._start, self._closed = None, True
+            self._changed.notify()
+            self._process.close()
+
+    def take_finding(self) -> Finding | None:
+        level, self._stopped_at = self._stopped_at, None
+        if level is None:
+            return None
+        return Finding(
+            "memguard",
+            f"%memguard stopped this cell: memory in use reached {format_size(level.counted)}, "
+            f"and the guard is set at {format_size(level.threshold)}. Your variables are intact.",
+            "`%memwho` shows which variables to `del`, and `%memfree` releases what the "
+            "stopped functions were holding. `%memguard off` lets a cell run on.",
+            level.counted,
+        )
+
+    def _watch(self) -> None:
+        with self._changed, faults.isolated("%memguard has stopped watching"):
+            while not self._closed:
+                self._changed.wait(self._check(self._start) if self._start else None)
+
+    def _check(self, start: _Use) -> float:
+        level = self._read()
+        # A cell that starts near or past the threshold still gets room to clean up in.
+        allowance = min(start.room // 2, max(64 * MIB, start.threshold // 10))
+        already_over = start.counted > start.threshold - _OWN_GROWTH_BYTES
+        trigger = start.counted + allowance if already_over else level.threshold
+        growth = max(now - then for now, then in zip(level.ours, start.ours, strict=True))
+        if level.counted >= trigger and growth >= _OWN_GROWTH_BYTES:
+            self._start = self._stopped_at = level
+            _interrupt_main_thread()
+        pause_s = (trigger - level.counted) / _FASTEST_BYTES_A_SECOND
+        return min(_LONGEST_PAUSE_S, max(_SHORTEST_PAUSE_S, pause_s))
+
+    def _read(self) -> _Use:
+        if monotonic() - self._looked_at > _RECORDER_INTERVAL_S:
+            self._snapshot, self._looked_at = self._look(), monotonic()
+        sizes, neighbours = (s.sizes, s.neighbours_bytes) if (s := self._snapshot) else ({}, 0)
+        memory, children = self._process.read(), sizes.get(figures.CHILDREN, 0)
+        limit = self._limits.read(memory, children + neighbours)
+        in_ram = (memory.resident or 0) + children
+        # Windows charges for a promise, and pages a growing kernel out so that it seems still.
+        promised = memory.committed if sys.platform == "win32" else None
+        ours = (in_ram, promised or 0, figures.shared_with_gpus(sizes))
+        room = limit.free_bytes if limit else self._threshold.size
+        if limit and self._threshold.share is not None:
+            return _Use(ours, limit.used_bytes, int(self._threshold.share * limit.bytes), room)
+        return _Use(ours, in_ram, self._threshold.size, room)
+
+
+def _interrupt_main_thread() -> None:
+    main = threading.main_thread().ident
+    if main and hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(main, signal.SIGINT)  # A real signal also ends a sleep or a wait.
+    else:
+        signal.raise_signal(signal.SIGINT)  # On Windows this ends a sleep; interrupt_main does not.

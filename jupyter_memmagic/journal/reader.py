@@ -1,0 +1,103 @@
+"""Reads journals, which may be growing, torn, damaged or of a newer format."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, cast, get_args
+
+from jupyter_memmagic.journal.digest import Digest
+from jupyter_memmagic.journal.rows import FORMAT, HeaderRow, Row
+from jupyter_memmagic.journal.shapes import checker
+from jupyter_memmagic.records.units import MIB
+
+_MAX_READ_BYTES = 16 * MIB
+_MAX_HEADER_BYTES = 65536
+_TAIL_BYTES = 8192
+_LATEST_TIME_S = 1e11
+_ROW_TYPES = {name: row for row in get_args(Row) for name in get_args(row.__annotations__["type"])}
+
+
+class JournalError(Exception):
+    """The file cannot be read as a journal. The message says why."""
+
+
+class Position(NamedTuple):
+    revision: str
+    offset: int
+
+
+class Excerpt(NamedTuple):
+    """Rows up to `position`: all of them if `whole`, else those after the position given."""
+
+    header: HeaderRow
+    rows: list[Row]
+    position: Position
+    whole: bool
+
+
+def read_header(path: Path) -> HeaderRow:
+    try:
+        with path.open("rb") as file:
+            return _header(file.readline(_MAX_HEADER_BYTES))
+    except OSError as error:
+        raise JournalError(f"it cannot be opened ({error.strerror})") from None
+
+
+def read_rows(path: Path, after: Position | None = None) -> Excerpt:
+    """Damaged rows are skipped, and a torn last line is left for the next reading."""
+    try:
+        with path.open("rb") as file:
+            header = _header(file.readline(_MAX_HEADER_BYTES))
+            revision, size = header["revision"], file.seek(0, 2)
+            start = after.offset if after and after.revision == revision else 0
+            start = file.seek(start if start <= size else 0)
+            content = file.read(min(size - start, _MAX_READ_BYTES))
+    except OSError as error:
+        raise JournalError(f"it cannot be opened ({error.strerror})") from None
+    complete = content[: content.rfind(b"\n") + 1]
+    rows = list(_rows(complete.split(b"\n")))
+    return Excerpt(header, rows, Position(revision, start + len(complete)), whole=start == 0)
+
+
+def read_last_row(path: Path) -> Row | None:
+    """The last whole row, or nothing; far cheaper than reading them all."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
+            return next(_rows(file.read().splitlines()[::-1]), None)
+    except OSError:
+        return None
+
+
+def read_digest(path: Path) -> Digest:
+    excerpt = read_rows(path)
+    return Digest(excerpt.header, excerpt.rows)
+
+
+def _header(line: bytes) -> HeaderRow:
+    header = _parse(line) if line.endswith(b"\n") else None
+    if not isinstance(header, dict) or header.get("type") != "header":
+        raise JournalError("it is empty or damaged")
+    if isinstance(header.get("format"), int) and header["format"] > FORMAT:
+        raise JournalError("a newer jupyter_memmagic wrote it; upgrade to read it")
+    if not _is_valid(header):
+        raise JournalError("its header is damaged")
+    return cast(HeaderRow, header)
+
+
+def _rows(lines: list[bytes]) -> Iterator[Row]:
+    return (row for row in map(_parse, lines) if _is_valid(row))
+
+
+def _parse(line: bytes) -> Any:
+    try:
+        return json.loads(line, parse_constant=lambda name: None)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_valid(row: Any) -> bool:
+    if not isinstance(row, dict) or not isinstance(row.get("type"), str):
+        return False
+    hint = _ROW_TYPES.get(row["type"])
+    return hint is not None and checker(hint)(row) and row["t"] < _LATEST_TIME_S

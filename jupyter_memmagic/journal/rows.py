@@ -1,0 +1,206 @@
+"""The types of a journal's rows. The reader checks each row against these annotations."""
+
+from time import time
+from typing import Literal, NewType, TypedDict
+
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.gpu import Card
+
+FORMAT = 1
+
+# Any other integer is zero or more.
+Signed = NewType("Signed", int)
+
+
+class UsageItem(TypedDict):
+    before_bytes: int | None
+    after_bytes: int | None
+    delta_bytes: Signed | None
+    peak_bytes: int | None
+    rise_bytes: Signed | None
+    peak_exact: bool
+
+
+class AllocatorItem(TypedDict):
+    name: str
+    gpu: str | None
+    device_name: str
+    total_bytes: int | None
+    shared_with_host: bool
+    in_use_bytes: int
+    reserved_bytes: int | None
+
+
+class HolderItem(TypedDict):
+    name: str
+    type: str
+    device: str
+    bytes: int
+    cell: int | None
+    accuracy: Literal["exact", "sampled", "partial"] | None
+
+
+class _Origin(TypedDict, total=False):
+    execution_count: int | None
+
+
+class FindingItem(_Origin):
+    code: str
+    summary: str
+    advice: str
+    bytes: Signed | None
+
+
+class WorkerItem(TypedDict):
+    address: str
+    name: str
+    status: str
+    bytes: int | None
+    limit_bytes: int | None
+    execution_count: int | None
+
+
+class ClusterItem(TypedDict):
+    """`count` is None while the scheduler does not answer."""
+
+    count: int | None
+    bytes: int | None
+    limit_bytes: int | None
+    spilled_bytes: int | None
+    worst: list[WorkerItem]
+
+
+class _Machine(TypedDict, total=False):
+    system: str | None
+    commit_limit_bytes: int | None
+    swap_total_bytes: int | None
+    pressure: str | None
+
+
+class LimitItem(_Machine):
+    bytes: int
+    source: str
+    name: str
+
+
+class Death(TypedDict, total=False):
+    signal: str
+    status: int
+    oom_killed: bool
+
+
+class _Row(TypedDict):
+    t: float
+
+
+class HeaderRow(_Row):
+    type: Literal["header"]
+    format: int
+    pid: int
+    host: str | None
+    process_table: str | None
+    kernel_id: str | None
+    notebook: str | None
+    directory: str | None
+    revision: str
+
+
+class _Highs(TypedDict, total=False):
+    high: Sizes
+
+
+class SampleRow(_Row, _Highs):
+    type: Literal["sample"]
+    bytes: Sizes
+
+
+class BeginRow(_Row):
+    type: Literal["begin"]
+    id: int
+    execution_count: int | None
+    cell_id: str | None
+    label: str | None
+    host_bytes: int | None
+    source: str
+
+
+class LineRow(_Row):
+    type: Literal["line"]
+    id: int
+    line: int
+    source: str | None
+    statement: int | None
+
+
+class EndRow(_Row):
+    type: Literal["end"]
+    id: int
+    status: str
+    host: UsageItem
+    gpu: UsageItem | None
+
+
+class LimitRow(_Row, LimitItem):
+    type: Literal["limit"]
+
+
+class GpusRow(_Row):
+    type: Literal["gpus"]
+    devices: list[Card]
+
+
+class AllocatorsRow(_Row):
+    type: Literal["allocators"]
+    items: list[AllocatorItem]
+
+
+class VariablesRow(_Row):
+    type: Literal["variables"]
+    items: list[HolderItem]
+
+
+class FindingsRow(_Row):
+    type: Literal["findings", "warnings"]
+    items: list[FindingItem]
+
+
+class ClusterRow(_Row):
+    type: Literal["cluster"]
+    cluster: ClusterItem | None
+
+
+class FaultsRow(_Row):
+    type: Literal["faults"]
+    messages: list[str]
+
+
+class ExitRow(_Row, Death):
+    type: Literal["exit"]
+    reason: str
+
+
+class AnnouncedRow(_Row):
+    type: Literal["announced"]
+
+
+class States(TypedDict, total=False):
+    """The latest row of each type that holds until the next of its type."""
+
+    limit: LimitRow
+    gpus: GpusRow
+    allocators: AllocatorsRow
+    faults: FaultsRow
+    variables: VariablesRow
+    findings: FindingsRow
+    warnings: FindingsRow
+    cluster: ClusterRow
+    exit: ExitRow
+
+
+StateRow = LimitRow | GpusRow | AllocatorsRow | FaultsRow | VariablesRow | FindingsRow | ClusterRow
+Row = HeaderRow | SampleRow | BeginRow | LineRow | EndRow | StateRow | ExitRow | AnnouncedRow
+
+
+def now() -> float:
+    """Return a row's `t`."""
+    return round(time(), 3)

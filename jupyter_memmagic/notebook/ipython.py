@@ -1,0 +1,189 @@
+"""All that we use of IPython and ipykernel beyond their public interface.
+
+Where a release has changed a part, that part costs a notice and the rest goes on working.
+"""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any, TypeVar, cast
+
+from jupyter_memmagic.safety import faults
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_RECENT = ("_", "__", "___")
+_ABSENT = object()
+
+
+def _degrades(loss: str, instead: object = None) -> Callable[[_Method], _Method]:
+    def decorate(method: _Method) -> _Method:
+        @functools.wraps(method)
+        def guarded(*arguments: Any) -> Any:
+            try:
+                return method(*arguments)
+            except (AttributeError, LookupError, TypeError) as error:
+                faults.note(faults.describe(f"With this IPython, {loss}", error))
+                return instead
+
+        return cast(_Method, guarded)
+
+    return decorate
+
+
+class MethodPatch:
+    """Replaces a method on one object. The replacement gets the original as its first argument."""
+
+    def __init__(self, owner: object, name: str, replacement: Callable[..., Any]) -> None:
+        self._owner, self._name, self._original = owner, name, getattr(owner, name)
+        self._shadowed = name in vars(owner)
+        self._target: Callable[..., Any] = functools.partial(replacement, self._original)
+        setattr(owner, name, self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return self._target(*args, **kwargs)
+
+    def undo(self) -> None:
+        """If another extension has wrapped us since, stay in its chain and do nothing."""
+        self._target = self._original
+        if vars(self._owner).get(self._name) is self:
+            if self._shadowed:
+                setattr(self._owner, self._name, self._original)
+            else:
+                delattr(self._owner, self._name)
+
+
+class IPythonShell:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._patches: list[MethodPatch] = []
+
+    def wrap(self, path: str, replacement: Callable[..., Any], loss: str) -> None:
+        """Wrap a method of the shell, such as `run_code` or `events.trigger`."""
+        *steps, name = path.split(".")
+        with faults.isolated(f"With this IPython, {loss}"):
+            owner = functools.reduce(getattr, steps, self._shell)
+            self._patches.append(MethodPatch(owner, name, replacement))
+
+    def unwrap_all(self) -> None:
+        while self._patches:
+            self._patches.pop().undo()
+
+    def statements_running(self) -> int:
+        """Return how many statements this thread is in. Under `%%capture` there are two."""
+        return len(_frames_named("run_code"))
+
+    def is_awaited(self) -> bool:
+        """Return whether the kernel runs this cell as a task of its event loop."""
+        return not _frames_named("run_cell")
+
+    def is_showing_cells_error(self) -> bool:
+        """In a wrapped `showtraceback`, return whether the outermost statement has failed."""
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_globals.get("__package__") == __package__:
+            frame = frame.f_back
+        return _frames_named("run_code") == [frame]
+
+    @_degrades("cells have no execution count")
+    def running_result(self) -> Any:
+        """Return the outermost running cell's `ExecutionResult`, which no event gives in time.
+
+        It has the execution count: the shell's counter has moved on by now in some releases.
+        """
+        frames = _frames_named("run_cell_async")
+        return frames[-1].f_locals["result"] if frames else None
+
+    def cancels_cell(self, handlers: Iterable[object]) -> bool:
+        """Return whether one is the kernel's handler of Stop for a cell that awaits."""
+        return any("_cancel_on_sigint" in getattr(one, "__qualname__", "") for one in handlers)
+
+    @_degrades("an interrupt just after a cell is lost")
+    def fail(self, result: Any, error: BaseException) -> None:
+        """Have a cell whose statements are over end with this error, and so stop Run All."""
+        if result is not None and result.success:
+            result.error_in_exec, self._shell.last_execution_succeeded = error, False
+            self._shell.showtraceback((type(error), error, None))
+
+    @_degrades("a warning waits for the end of its cell", True)
+    def is_capturing(self) -> bool:
+        return "Capturing" in type(self._shell.display_pub).__name__
+
+    def kernel_id(self) -> str | None:
+        """Return the id after which Jupyter has named the kernel's connection file."""
+        application = getattr(getattr(self._shell, "kernel", None), "parent", None)
+        name = os.path.basename(getattr(application, "connection_file", ""))
+        found = re.fullmatch(r"kernel-(.+)\.json", name)
+        return found[1] if found else None
+
+    @_degrades("the magics stay after unloading")
+    def unregister(self, magics: Any) -> None:
+        manager = self._shell.magics_manager
+        del manager.registry[type(magics).__name__]
+        for kind, table in magics.magics.items():
+            for name in table:
+                manager.magics[kind].pop(name, None)
+        self._shell.configurables[:] = [c for c in self._shell.configurables if c is not magics]
+
+    @_degrades("a cell that calls exit() has no figures")
+    def stay_after_exit(self) -> None:
+        shell = self._shell
+        shell.ask_exit = lambda: shell.payload_manager.write_payload(
+            {"source": "ask_exit", "keepkernel": shell.keepkernel_on_exit}
+        )
+
+    @_degrades("its own names are listed as variables", False)
+    def owns(self, name: str, value: object) -> bool:
+        """`_` is a variable like any other once the user has assigned to it."""
+        if name == "_" and value is self._shell.displayhook._:
+            return True
+        return self._shell.user_ns_hidden.get(name, _ABSENT) is value
+
+    @_degrades("the output cache is not counted", ())
+    def outputs(self) -> list[tuple[str, Any]]:
+        """Return each cached output, the newest first, and then `_` with its fellows."""
+        shell = self._shell
+        cached = reversed(list(shell.history_manager.output_hist.items()))
+        recent = [getattr(shell.displayhook, name, None) for name in _RECENT]
+        recent += [shell.user_ns_hidden.get(name) for name in _RECENT]
+        return [*((f"Out[{count}]", value) for count, value in cached), ("(_, __, ___)", recent)]
+
+    @_degrades("the last error's frames may not be counted")
+    def last_traceback(self) -> Any:
+        return getattr(self._shell.InteractiveTB, "tb", None)
+
+    @_degrades("the output cache cannot be emptied")
+    def drop_outputs(self) -> None:
+        """`%reset out` misses the hidden copies, and would take a `_` that the user assigned."""
+        shell = self._shell
+        outputs, hook = shell.history_manager.output_hist, shell.displayhook
+        names = {f"_{count}": value for count, value in outputs.items()}
+        for name in _RECENT:
+            names[name] = getattr(hook, name)
+            setattr(hook, name, "")
+        for name, value in names.items():
+            ipythons = (value, shell.user_ns_hidden.pop(name, value))
+            if name in shell.user_ns and any(shell.user_ns[name] is kept for kept in ipythons):
+                del shell.user_ns[name]
+        outputs.clear()
+        if shell.last_execution_result is not None:
+            shell.last_execution_result.result = None
+
+    @_degrades("the last error cannot be forgotten")
+    def drop_traceback(self) -> None:
+        self._shell.InteractiveTB.tb = None
+        if result := self._shell.last_execution_result:
+            result.error_in_exec = result.error_before_exec = None
+
+
+def _frames_named(function: str) -> list[FrameType]:
+    """Return this thread's frames of one method of the shell, the innermost first."""
+    frames, frame = [], sys._getframe().f_back
+    while frame:
+        is_named = frame.f_code.co_name == function
+        if is_named and frame.f_globals.get("__name__") == "IPython.core.interactiveshell":
+            frames.append(frame)
+        frame = frame.f_back
+    return frames

@@ -1,0 +1,39 @@
+"""Has the main thread make calls between two of its bytecodes, on behalf of another thread.
+
+Only C functions run there. So no debugger, compiler or signal handler ever sees a frame of ours.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain
+from typing import Any
+
+
+class _Call:
+    """Python makes the call by testing its truth."""
+
+    __slots__ = ("__bool__",)
+    __bool__: Callable[[], bool]
+
+
+_add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)(
+    ("Py_AddPendingCall", ctypes.pythonapi)
+)
+_IS_TRUE = ctypes.cast(ctypes.pythonapi.PyObject_IsTrue, ctypes.c_void_p)
+# Python's queue holds no reference to this, so it lives for ever. It is queued once at most.
+_call = _Call()
+_queued: list[bool] = []
+
+
+def call_soon(function: Callable[[Any], Any], arguments: Iterable[Any], results: list[Any]) -> None:
+    """Append each `function(argument)` to `results`. It must be a C function that cannot raise.
+
+    This replaces an earlier request that the main thread has not come to.
+    """
+    calls = map(results.append, map(function, arguments))
+    _call.__bool__ = partial(any, chain(calls, iter(_queued.clear, None)))
+    if not _queued:
+        _queued.append(True)
+        if _add_pending_call(_IS_TRUE, _call):  # The queue is full.
+            _queued.clear()

@@ -1,0 +1,75 @@
+"""Joins a cluster's readings at the two ends of a trace into `Worker` records."""
+
+import os
+import socket
+from typing import cast
+
+from jupyter_memmagic.probes.clusters.base import GpuReading, WorkerReading
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.cluster import GONE, Worker, WorkerStatus
+from jupyter_memmagic.records.gpu import Card, Gpu, build_gpu
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.tracing.measure.span import Gauge, Level
+
+
+def join_readings(
+    before: list[WorkerReading] | None, after: list[WorkerReading], elapsed_s: float
+) -> list[Worker]:
+    """`before` is None where the cluster was not asked at the start, or did not answer."""
+    earlier = {reading.address: reading for reading in before or ()}
+    workers = []
+    for last in after:
+        first = earlier.get(last.address)
+        if last.age_s is not None:
+            is_new = last.age_s <= elapsed_s
+        else:
+            is_new = last.status in GONE and before is not None
+        if first is None and is_new:
+            first = last._replace(resident=0, high_water_mark=0, gpus=())
+        workers.append(_worker(first, last))
+    return workers
+
+
+def _worker(first: WorkerReading | None, last: WorkerReading) -> Worker:
+    # Only the worker itself knows its machine's name and its ancestors.
+    identity = first if first and last.age_s is None else last
+    gone = last.status in GONE
+    cards = {gpu.uuid: gpu for gpu in first.gpus} if first else {}
+    return Worker(
+        address=last.address,
+        name=last.name,
+        status=cast(WorkerStatus, last.status),
+        host=_host(first, last),
+        limit_bytes=last.limit,
+        spilled_bytes=0 if gone else last.spilled,
+        gpus=[_gpu(cards.get(gpu.uuid), gpu) for gpu in last.gpus],
+        process=f"{identity.machine}:{identity.lineage[0]}" if identity.lineage else None,
+        counted_in=_counted_in(identity),
+    )
+
+
+def _host(first: WorkerReading | None, last: WorkerReading) -> Usage:
+    before = first.resident if first else None
+    if last.status in GONE:
+        return Usage(before, 0, max(filter(None, (before, last.resident)), default=None))
+    if first is None or before is None or last.resident is None:
+        return Usage(before, last.resident)
+    gauge = Gauge(Level(before, first.high_water_mark), slack=MIB)
+    gauge.observe(Level(last.resident, last.high_water_mark))
+    usage, sampled = gauge.usage(), last.sampled_peak or 0
+    return usage if sampled <= gauge.seen + MIB else Usage(before, last.resident, sampled)
+
+
+def _gpu(first: GpuReading | None, last: GpuReading) -> Gpu:
+    before = first.used if first else None
+    peak = None if before is None else max(before, last.used or 0, last.sampled_peak or 0)
+    card = Card(index=last.number, uuid=last.uuid or "", name=last.name, total_bytes=last.total)
+    device = Usage(before, last.used, peak)
+    return build_gpu(card, lambda part: device if part == figures.DEVICE else Usage())
+
+
+def _counted_in(reading: WorkerReading) -> str | None:
+    if reading.machine != socket.gethostname() or os.getpid() not in reading.lineage:
+        return None
+    return figures.HOST if reading.lineage[0] == os.getpid() else figures.CHILDREN

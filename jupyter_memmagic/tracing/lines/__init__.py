@@ -1,0 +1,1 @@
+"""Follows the lines and loops inside a top-level statement."""

@@ -1,0 +1,102 @@
+"""Counts the iterations of a traced cell's loops. The rewritten loops call into this module."""
+
+import builtins
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from jupyter_memmagic.records.case import BLOCKS, Loop, LoopSample
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.units import KIB
+from jupyter_memmagic.safety import faults, signals
+
+# Rewritten code uses these in the user's frame, where the names may mean something else.
+iter, islice, repeat = builtins.iter, itertools.islice, itertools.repeat
+
+_MAX_SAMPLES = 128
+# A verdict takes four iterations. Up to sixteen are all sampled while memory sets records.
+_ALWAYS_SAMPLED, _SAMPLED_WHILE_RISING = 4, 16
+_RECORD_BYTES = 128 * KIB
+_SHARE_OF_THE_LOOP = 0.002
+# Below this, even counting costs too much, and the loop is left to run by itself.
+_SHORTEST_ITERATION_S = 30e-6
+
+
+def _debugger_checks() -> Iterator[bool]:
+    """Say for ever whether a debugger is on. It is all C, so that none can step into it."""
+    tools: list[Callable[[], object]] = [sys.gettrace]
+    if sys.version_info >= (3, 12):
+        tools.append(partial(sys.monitoring.get_tool, sys.monitoring.DEBUGGER_ID))
+    return map(any, zip(*(iter(tool, False) for tool in tools), strict=False))
+
+
+is_debugged = _debugger_checks().__next__
+
+
+class LoopWatch:
+    """Samples the first iterations, then every so many, within a share of the loop's time."""
+
+    def __init__(self, line: int, read: Callable[[], Sizes], clock: Callable[[], float]) -> None:
+        self._line, self._read, self._clock = line, read, clock
+        self._samples: list[LoopSample] = []
+        self._stride, self._done = 1, 0
+        self._unused: Iterator[bool] | None = None
+        self._piece_size = 0
+
+    def loop(self) -> Loop:
+        return Loop(self._line, list(self._samples))
+
+    def follow(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Return the items in pieces, with a sample before each. None passes through our frames."""
+        undebugged = itertools.takewhile(operator.not_, _debugger_checks())
+        pieces = map(partial(self._next_piece, items), undebugged)
+        return itertools.chain.from_iterable(itertools.chain(pieces, [items]))
+
+    def _next_piece(self, items: Iterator[Any], _: bool) -> Iterator[Any]:
+        __tracebackhide__ = True
+        size = 0
+        if self._unused is None or not operator.length_hint(self._unused):
+            self._done += self._piece_size
+            with signals.held(), faults.isolated("A loop's iterations are not counted"):
+                size = self._sample()
+        if not size:
+            raise StopIteration
+        self._piece_size, self._unused = size, repeat(True, size)
+        return itertools.compress(islice(items, size), self._unused)
+
+    def _sample(self) -> int:
+        """Return how many iterations to run before the next sample; 0 for all the rest."""
+        started = self._clock()
+        self._samples.append(LoopSample(self._done, started, self._read()))
+        if len(self._samples) > _MAX_SAMPLES:
+            self._samples, self._stride = self._samples[::2], self._stride * 2
+        if self._wants_each():
+            return self._stride
+        cost_s, previous = self._clock() - started, self._samples[-2]
+        each_s = (started - previous.time_s - cost_s) / (self._done - previous.iteration)
+        if each_s < _SHORTEST_ITERATION_S and self._stride >= 64:
+            return 0
+        # The stride at most doubles, in case the iterations are about to get slower.
+        wanted = cost_s / _SHARE_OF_THE_LOOP / max(each_s, 1e-9)
+        self._stride = max(self._stride, min(int(wanted), 2 * self._stride))
+        return self._stride
+
+    def _wants_each(self) -> bool:
+        if self._done >= _SAMPLED_WHILE_RISING or self._stride > 1:
+            return False
+        if self._done < _ALWAYS_SAMPLED:
+            return True
+        earlier, latest = self._samples[:-2], self._samples[-2:]
+        return any(
+            size > _RECORD_BYTES + max(old.sizes.get(figure, 0) for old in earlier)
+            for sample in latest
+            for figure, size in sample.sizes.items()
+            if figure != BLOCKS
+        )
+
+
+# Each open trace's `LoopWatch.follow` methods, by the key that is written into the loop.
+followers: dict[int, Callable[[Iterator[Any]], Iterator[Any]]] = {}

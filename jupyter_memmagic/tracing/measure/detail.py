@@ -1,0 +1,66 @@
+"""What only a detailed trace measures: its loops, and what it does to the heap."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+
+from jupyter_memmagic.heap.inventory import Inventory
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.safety import faults
+from jupyter_memmagic.tracing.lines import loops
+from jupyter_memmagic.tracing.measure.heap import HeapSnapshots
+from jupyter_memmagic.tracing.measure.malloc import MallocWatch
+from jupyter_memmagic.tracing.measure.measurements import Measurements, Target
+
+_NO_VARIABLES = "The variables and the findings about them are missing"
+_keys = itertools.count()
+
+
+class Detail:
+    """The traced thread owns it, but for `malloc`, which the background thread also feeds."""
+
+    def __init__(
+        self,
+        target: Target,
+        inventory: Inventory,
+        read: Callable[[], Sizes],
+        clock: Callable[[], float],
+    ) -> None:
+        self.malloc = MallocWatch(clock)
+        self._read, self._clock = read, clock
+        self._watches: dict[int, loops.LoopWatch] = {}
+        self._heap: HeapSnapshots | None = None
+        with faults.isolated(_NO_VARIABLES):
+            cell = None if target.kind == "cell" else target.execution_count
+            self._heap = HeapSnapshots(inventory, read, cell)
+
+    def watch_loop(self, line: int) -> int:
+        """Return the key under which the rewritten loop finds its watch."""
+        key, watch = next(_keys), loops.LoopWatch(line, self._read_in_loop, self._clock)
+        self._watches[key], loops.followers[key] = watch, watch.follow
+        return key
+
+    def end_statements(self) -> None:
+        for key in self._watches:
+            loops.followers.pop(key, None)
+        if self._heap:
+            self._heap.count_figures()
+
+    def complete(self, measured: Measurements, children_moved: int) -> Measurements:
+        run = [loop for watch in self._watches.values() if (loop := watch.loop()).samples]
+        measured = replace(measured, loops=run)
+        with faults.isolated(_NO_VARIABLES):
+            if self._heap:
+                cell, elapsed_s = (
+                    measured.target.execution_count,
+                    measured.ended_at - measured.started_at,
+                )
+                curve = self.malloc.curve.points()
+                heap, variables = self._heap.finish(cell, elapsed_s, children_moved, run, curve)
+                measured = replace(measured, heap=heap, variables=variables)
+        return measured
+
+    def _read_in_loop(self) -> Sizes:
+        sizes = self._read()
+        return sizes | self.malloc.read(sizes.get(figures.HOST, 0))

@@ -1,0 +1,90 @@
+"""All that the kernel measured of one trace, once it has closed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
+from jupyter_memmagic.records.case import HeapChange, Loop
+from jupyter_memmagic.records.cluster import ClusterOutcome
+from jupyter_memmagic.records.curve import Point
+from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.trace import Limit, Stage, Status, TraceKind
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.tracing.lines.sampling import InnerLine
+
+MAX_STAGES = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What is traced. `detailed` means by line and with resets; otherwise it is quiet."""
+
+    kind: TraceKind
+    source: str = ""
+    label: str | None = None
+    execution_count: int | None = None
+    cell_id: str | None = None
+    detailed: bool = True
+    reset_peaks: bool = True
+
+    def within(self, cell: "Target | None") -> "Target":
+        """Return the same, as a part of that cell."""
+        return (
+            replace(self, execution_count=cell.execution_count, cell_id=cell.cell_id)
+            if cell
+            else self
+        )
+
+
+class Spike(NamedTuple):
+    """A peak that a high-water mark revealed, some time between two readings."""
+
+    figure: str
+    since: float
+    until: float
+    high: int
+
+
+class Statement(NamedTuple):
+    """A top-level statement; with no `line`, a whole block that has no statement marks.
+
+    `gpus_before` and `gpus_after` are the recorder's GPU figures.
+    """
+
+    line: int | None
+    source: str
+    started_at: float
+    ended_at: float
+    usages: Mapping[str, Usage]
+    gpus_before: Mapping[str, int]
+    gpus_after: Mapping[str, int]
+    inner: Sequence[InnerLine] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Measurements:
+    """Times are on the monotonic clock, which the recorder shares.
+
+    An allocator's figures are named by a key into `devices`, such as `torch:cuda:0`.
+    """
+
+    target: Target
+    status: Status
+    started_at: float
+    ended_at: float
+    usages: Mapping[str, Usage]
+    curves: Mapping[str, Sequence[Point]]
+    spikes: Sequence[Spike] = ()
+    statements: Sequence[Statement] = ()
+    loops: Sequence[Loop] = ()
+    stages: Sequence[Stage] = ()
+    marks_dropped: bool = False
+    devices: Mapping[str, FrameworkDevice] = field(default_factory=dict)
+    # The variables that decide which card a device number means.
+    cuda_environment: Mapping[str, str] = field(default_factory=dict)
+    limit: Limit | None = None
+    cluster: ClusterOutcome | None = None
+    heap: HeapChange | None = None
+    variables: Sequence[Holder] = ()
+    notices: Sequence[str] = ()

@@ -1,0 +1,91 @@
+"""Reads the figures that this process can see of itself."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from jupyter_memmagic.probes.cuda_devices import uuid_from_driver
+from jupyter_memmagic.probes.frameworks.base import AllocatorReading, Framework, FrameworkDevice
+from jupyter_memmagic.probes.process_memory import ProcessMemory, ProcessProbe
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.safety import faults
+from jupyter_memmagic.tracing.measure.span import Level, Reading
+
+
+class Meter:
+    """A probe that fails costs its own figures and a notice, until `forgive` is called."""
+
+    def __init__(self, process: ProcessProbe, frameworks: Sequence[Framework]) -> None:
+        self.memory = ProcessMemory()
+        # The latest reading of each allocator, by a key such as `torch:cuda:0`.
+        self.allocators: dict[str, AllocatorReading] = {}
+        self._process, self._frameworks = process, frameworks
+        self._notices: dict[str, str] = {}
+
+    def read(self, from_afar: bool = False) -> Reading:
+        """`from_afar` is for our background thread."""
+        self.memory = ProcessMemory()
+        self._attempt("RAM", self._read_process)
+        sizes = (
+            (figures.HOST, self.memory.resident, self.memory.resident_peak),
+            (figures.COMMITTED, self.memory.committed, self.memory.committed_peak),
+            (figures.SWAP, self.memory.swap, None),
+        )
+        reading = {figure: Level(size, mark) for figure, size, mark in sizes if size is not None}
+        for framework in self._frameworks:
+            if framework.name in sys.modules:
+                self._attempt(framework.name, self._read_allocators, framework, from_afar)
+        # A device that is silent now, as CuPy's are on other threads, keeps its last figures.
+        for key, allocator in self.allocators.items():
+            if (name := key.partition(":")[0]) not in self._notices:
+                in_use = Level(allocator.in_use, allocator.in_use_peak)
+                reading[figures.gpu_figure(key, name)] = in_use
+                if allocator.reserved is not None:
+                    reserved = Level(allocator.reserved, allocator.reserved_peak)
+                    reading[figures.gpu_figure(key, figures.reserved_part(name))] = reserved
+        return reading
+
+    def devices(self) -> dict[str, FrameworkDevice]:
+        """Return each allocator's device, with its UUID where the CUDA driver can tell it."""
+        found = {key: allocator.device for key, allocator in list(self.allocators.items())}
+        for key, device in found.items():
+            if device.kind == "cuda" and not device.uuid:
+                found[key] = device._replace(uuid=uuid_from_driver(device.ordinal))
+        return found
+
+    def reset_host_peak(self) -> Reading:
+        """Return the figures that were reset."""
+        resident = self.memory.resident
+        if resident is None or not self._process.reset_peak():
+            return {}
+        # Memory may have moved since the last reading, and then the lower of the two is right:
+        # a mark that fell must not pass for someone else's reset, nor a rise go unseen.
+        mark = self._process.read().resident_peak
+        return {} if mark is None else {figures.HOST: Level(resident, min(resident, mark))}
+
+    def reset_allocator_peaks(self) -> None:
+        for framework in self._frameworks:
+            self._attempt(framework.name, framework.reset_peaks)
+
+    def notices(self) -> list[str]:
+        return list(self._notices.values())
+
+    def forgive(self) -> None:
+        self._notices.clear()
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _attempt(self, source: str, probe: Callable[..., None], *arguments: object) -> None:
+        try:
+            if source not in self._notices:
+                probe(*arguments)
+        except Exception as error:
+            self._notices[source] = faults.describe(f"Figures from {source} are missing", error)
+
+    def _read_process(self) -> None:
+        self.memory = self._process.read()
+
+    def _read_allocators(self, framework: Framework, from_afar: bool) -> None:
+        for allocator in framework.read_from_afar() if from_afar else framework.read():
+            key = f"{framework.name}:{allocator.device.kind}:{allocator.device.ordinal}"
+            self.allocators[key] = allocator

@@ -1,0 +1,61 @@
+"""The one way from a closed trace to the history: summary, build, rules, store."""
+
+import threading
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+from jupyter_memmagic.diagnosis.findings import Diagnoser
+from jupyter_memmagic.diagnosis.workers import find_deaths
+from jupyter_memmagic.recorder.client import Answer
+from jupyter_memmagic.records.trace import Trace
+from jupyter_memmagic.safety import faults
+from jupyter_memmagic.tracing.build.trace import build_case
+from jupyter_memmagic.tracing.history import History
+from jupyter_memmagic.tracing.measure.measurements import Measurements
+from jupyter_memmagic.tracing.publish.link import RecorderLink
+
+
+class ClosedTrace(NamedTuple):
+    measured: Measurements
+    answer: Answer
+
+
+class Pipeline:
+    """Any thread may call it. Traces are stored once, in the order in which they come."""
+
+    def __init__(self, link: RecorderLink, history: History) -> None:
+        self._link, self._history = link, history
+        self._diagnoser = Diagnoser()
+        self._lock = threading.RLock()
+        self._waiting: deque[ClosedTrace] = deque()
+
+    def build(self, closed: ClosedTrace) -> Trace:
+        """Wait for the recorder's summary, and return the trace with its findings."""
+        measured, summary = closed.measured, self._link.summary(closed.answer)
+        case = build_case(measured, summary)
+        trace, findings = case.trace, find_deaths(case.trace.workers)
+        notices = list(trace.notices)
+        if measured.target.detailed:
+            with self._lock:
+                findings += self._diagnoser.diagnose(case, notices.append)
+                notices += [*self._link.new_journal_notices(summary), *faults.take_notices()]
+        for notice in notices:
+            faults.log(notice)
+        return replace(trace, findings=findings, notices=notices)
+
+    def store(self, trace: Trace) -> None:
+        with self._lock:
+            self.catch_up()
+            self._history.add(trace)
+
+    def store_later(self, closed: ClosedTrace) -> None:
+        """Spare a quiet cell the wait for its summary."""
+        self._waiting.append(closed)
+
+    def catch_up(self, wait: bool = True) -> None:
+        """Store what was put off. Without `wait`, stop at one whose summary has not come."""
+        with self._lock:
+            while self._waiting and (wait or not self._waiting[0].answer.due):
+                with faults.isolated("A cell's trace is missing"):
+                    self._history.add(self.build(self._waiting.popleft()))

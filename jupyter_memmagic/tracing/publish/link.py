@@ -1,0 +1,190 @@
+"""What a tracer tells its recorder, and asks of it."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable
+from typing import cast
+
+from jupyter_memmagic.journal import rows
+from jupyter_memmagic.journal.folder import new_journal_path
+from jupyter_memmagic.probes.death import process_table
+from jupyter_memmagic.probes.limits import declared_limits
+from jupyter_memmagic.recorder import messages
+from jupyter_memmagic.recorder.client import Answer, RecorderClient
+from jupyter_memmagic.recorder.messages import Message, Request, Snapshot, Summary
+from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.finding import Finding
+from jupyter_memmagic.records.usage import Usage, movement
+from jupyter_memmagic.tracing.measure.measurements import Measurements, Target
+
+_MAX_SOURCE_CHARACTERS = 20_000
+
+
+class RecorderLink:
+    """The journal gets the main shell's cells, and other traces only while it has none open.
+
+    Any thread may call it. `latest` is the recorder's newest answer about the present.
+    """
+
+    def __init__(self, kernel_id: str | None) -> None:
+        self.kernel_id, self.journal_path = kernel_id, new_journal_path()
+        self.latest: Snapshot | None = None
+        self._on_warnings: Callable[[list[Finding]], None] = lambda warnings: None
+        self._hello = messages.Hello(str(self.journal_path), _header(kernel_id))
+        # What a restarted recorder must be told again.
+        self._open: dict[int, messages.Begin] = {}
+        self._states: dict[str, rows.StateRow] = {}
+        self._lines: dict[int, rows.LineRow] = {}
+        self._declared = declared_limits()
+        self._told_journal_notice: str | None = None
+        self._client = RecorderClient(self._greeting, self._receive)
+        self._client.ask(messages.Look())
+
+    def listen(self, on_warnings: Callable[[list[Finding]], None]) -> None:
+        self._on_warnings = on_warnings
+
+    def begin(self, number: int, target: Target, resident: int | None) -> Sizes:
+        """Return the GPU figures at the start of a detailed trace."""
+        row: rows.BeginRow | None = None
+        is_main_cell = (
+            target.kind == "cell" and threading.current_thread() is threading.main_thread()
+        )
+        if is_main_cell or not self.journalled():
+            row = {
+                "type": "begin",
+                "t": rows.now(),
+                "id": number,
+                "execution_count": target.execution_count,
+                "cell_id": target.cell_id,
+                "label": target.label,
+                "host_bytes": resident,
+                "source": target.source[:_MAX_SOURCE_CHARACTERS],
+            }
+        begin = messages.Begin(number, target.detailed, row)
+        self.tend()
+        if target.detailed:
+            sizes = _on_gpus(self._client.wait(self._client.ask(begin)))
+        else:
+            sizes = {}
+            self._client.tell(begin)
+        self._open[number] = begin
+        return sizes
+
+    def journalled(self) -> list[int]:
+        """Return the numbers of the open traces that the journal has."""
+        return [number for number, begin in list(self._open.items()) if begin.row]
+
+    def line(self, number: int, line: int, source: str, is_statement: bool = False) -> None:
+        begin, last = self._open.get(number), self._lines.get(number)
+        if begin and begin.row and (is_statement or not last or last["line"] != line):
+            statement = line if is_statement else last["statement"] if last else None
+            row = self._lines[number] = rows.LineRow(
+                type="line", t=rows.now(), id=number, line=line, source=source, statement=statement
+            )
+            # A row that waits here would be lost in a crash, and outdated without one.
+            if not self._client.is_behind:
+                self._client.tell(messages.Note(row))
+
+    def note(self, row: rows.StateRow) -> None:
+        """Put a row in the journal, unless it says what the last of its type did."""
+        last = self._states.get(row["type"])
+        if last is None or {**last, "t": 0} != {**row, "t": 0}:
+            self._client.tell(messages.Note(row))
+            self._states[row["type"]] = row
+
+    def gpu_sizes(self) -> Sizes:
+        """Return fresh figures. That takes a round trip, which an unused GPU is not worth."""
+        if self.latest is None or self.latest.gpus_unused or not _on_gpus(self.latest):
+            return {}
+        return _on_gpus(self._client.wait(self._client.ask(messages.Look(fresh_gpus=True))))
+
+    def look(self, wait: bool = False) -> Snapshot | None:
+        """Return `latest`, and ask for a newer. With `wait`, the journal has caught up too."""
+        self.tend()
+        answer = self._client.ask(messages.Look())
+        if wait:
+            self._client.wait(answer)
+        return self.latest
+
+    def end(self, number: int, measured: Measurements) -> Answer:
+        row: rows.EndRow | None = None
+        if number in self.journalled():
+            on_gpus = (u for f, u in measured.usages.items() if figures.is_tensors(f))
+            host, gpu = measured.usages.get(figures.HOST), max(on_gpus, key=movement, default=None)
+            row = {
+                "type": "end",
+                "t": rows.now(),
+                "id": number,
+                "status": measured.status,
+                "host": _item(host or Usage()),
+                "gpu": _item(gpu) if gpu else None,
+            }
+        self.tend()
+        answer = self._client.ask(messages.End(number, measured.target.detailed, row))
+        self._open.pop(number, None)
+        self._lines.pop(number, None)
+        return answer
+
+    def summary(self, answer: Answer) -> Summary:
+        """Wait for the answer to `end`, if it is still due."""
+        reply = self._client.wait(answer) if answer.due else answer.reply
+        return reply if isinstance(reply, Summary) else Summary(fault=answer.fault)
+
+    def new_journal_notices(self, summary: Summary) -> list[str]:
+        """No figure depends on the journal, so its fault is told once."""
+        notice, told = summary.journal_notice, self._told_journal_notice
+        self._told_journal_notice = notice
+        return [notice] if notice and notice != told else []
+
+    def tend(self) -> None:
+        self._client.tend()
+        if (declared := declared_limits()) != self._declared:
+            self._declared = declared
+            self._client.tell(messages.Declare(declared))
+
+    def close(self, reason: str) -> None:
+        self._client.close(reason)
+
+    def abandon(self) -> None:
+        self._client.abandon()
+
+    def _greeting(self) -> list[Request]:
+        begun = [begin._replace(resumed=True) for begin in list(self._open.values())]
+        notes: list[rows.StateRow | rows.LineRow] = [*self._states.values(), *self._lines.values()]
+        return [self._hello, *begun, *map(messages.Note, notes)]
+
+    def _receive(self, message: Message) -> None:
+        if isinstance(message, Snapshot):
+            self.latest = message
+        elif isinstance(message, messages.Warnings):
+            self._on_warnings([Finding(**item) for item in message.items])
+
+
+def _on_gpus(reply: Message | None) -> Sizes:
+    sizes = reply.sizes if isinstance(reply, Snapshot) else {}
+    return {figure: size for figure, size in sizes.items() if figures.split_gpu_figure(figure)}
+
+
+def _item(usage: Usage) -> rows.UsageItem:
+    return cast(rows.UsageItem, usage.to_dict())
+
+
+def _header(kernel_id: str | None) -> rows.HeaderRow:
+    try:
+        directory = os.getcwd()
+    except OSError:  # It has been deleted.
+        directory = None
+    return {
+        "type": "header",
+        "format": rows.FORMAT,
+        "t": rows.now(),
+        "pid": os.getpid(),
+        "host": socket.gethostname(),
+        "process_table": process_table(),
+        "kernel_id": kernel_id,
+        "notebook": os.environ.get("JPY_SESSION_NAME"),
+        "directory": directory,
+        "revision": "",  # The journal's writer sets it.
+    }
