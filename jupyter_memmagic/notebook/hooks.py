@@ -81,20 +81,35 @@ class CellHooks:
 
     def _on_event(self, trigger: _Method, event: str, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        state, is_nested = self._state, self._ipython.statements_running() > 0
-        if self._cell() and not is_nested:
-            # Ahead of matplotlib's callback, so that drawing is not charged to the last line.
-            if event == "post_execute":
+        try:
+            self._handle_event(trigger, event, args, kwargs)
+        except BaseException as stop:  # A signal's, between two of our steps.
+            is_cells = event == "post_run_cell" or self._cell() is not None
+            if not is_cells or self._ipython.statements_running():
+                raise
+            self._state.stop = stop.with_traceback(None)
+            if event == "post_run_cell":
+                self._end(*args)
+
+    def _handle_event(
+        self, trigger: _Method, event: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        __tracebackhide__ = True
+        cell, is_nested = self._cell(), self._ipython.statements_running() > 0
+        if not is_nested:
+            if event == "pre_execute" and cell and not cell.is_awaited:
+                # An interrupt inside IPython's own code has skipped the events that end a cell.
+                self._state.stop = None
+                self._step(self._close, KeyboardInterrupt())
+            elif event == "post_execute" and cell:
+                # Ahead of matplotlib's callback, so that drawing is not charged to the last line.
                 self._step(self._end_statements, is_over=True)
-            elif event == "pre_execute":
-                self._step(self._end_torn_cell)
-        if event == "post_run_cell" and not is_nested:
-            self._end(*args)
+            elif event == "post_run_cell":
+                self._end(*args)
         trigger(event, *args, **kwargs)
         if event == "pre_run_cell" and not is_nested:
-            state.stop = None
             self._step(self._begin, *args)
-        elif event == "pre_run_cell" and (cell := self._cell()):
+        elif event == "pre_run_cell" and cell:
             with faults.contained():
                 cell.next_code = body_of(cell.source, args[0].raw_cell)
                 cell.next_trees = [cell.next_code] if cell.next_code else []
@@ -198,12 +213,6 @@ class CellHooks:
             self._reporter.alarms.after_statements()
             self._tracer.end_statements(cell.trace)
             self.imports.before_statement(None)
-
-    def _end_torn_cell(self) -> None:
-        """An interrupt inside IPython's own code can skip the events that end a cell."""
-        if (cell := self._cell()) and not cell.is_awaited:
-            self._state.stop = None
-            self._close(KeyboardInterrupt())
 
     def _end(self, result: Any = None) -> None:
         state = self._state

@@ -39,17 +39,14 @@ class MethodPatch:
     def __init__(self, owner: object, name: str, replacement: Callable[..., Any]) -> None:
         self._owner, self._name, self._original = owner, name, getattr(owner, name)
         self._shadowed = name in vars(owner)
-        self._target: Callable[..., Any] = functools.partial(replacement, self._original)
-        setattr(owner, name, self)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        return self._target(*args, **kwargs)
+        # A partial adds no frame, in which a signal could land or a debugger stop.
+        self._patch = functools.partial(replacement, self._original)
+        setattr(owner, name, self._patch)
 
     def undo(self) -> None:
         """If another extension has wrapped us since, stay in its chain and do nothing."""
-        self._target = self._original
-        if vars(self._owner).get(self._name) is self:
+        cast(Any, self._patch).__setstate__((self._original, (), {}, None))
+        if vars(self._owner).get(self._name) is self._patch:
             if self._shadowed:
                 setattr(self._owner, self._name, self._original)
             else:

@@ -4,7 +4,6 @@ import gc
 import sys
 from operator import methodcaller
 from types import FrameType
-from typing import cast
 
 _RESTORE = {True: gc.enable, False: gc.disable}
 
@@ -20,4 +19,4 @@ def current_frame(thread: int) -> FrameType | None:
     restore = map(methodcaller("__call__"), map(_RESTORE.get, iter(was_on.pop, None)))
     steps = (note, iter(gc.disable, 0), iter(sys._current_frames, 0), restore)
     # The answer has this very frame, so in a variable it would make a cycle that keeps them all.
-    return cast(FrameType | None, next(zip(*steps, strict=False))[2].get(thread))
+    return next(zip(*steps, strict=False))[2].get(thread)

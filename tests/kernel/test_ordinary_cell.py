@@ -65,6 +65,10 @@ CELLS = {
     "long while": "n = 0\nwhile (n := n + 1) < 99_999:\n    continue\nelse:\n    print('done', n)",
     "while with break": "n = 0\nwhile True:\n    n += 1\n    if n == 9_999: break\nelse:\n    n = 0\nn",
     "failing while": "n = 9_999\nwith open(os.devnull):\n    while 1 / n:\n        n -= 1",
+    "while with a stray break": "while n:\n    n = 0\nelse:\n    break",
+    "one syntax warning": "for x in range(2):\n    if x is 1: pass",
+    "a long chain of elif": "if x == -1: y = 0\n" + "elif x == -2: y = 1\n" * 400 + "x",
+    "global in a loop": "for i in range(3):\n    global late\n    late = i\nlate",
     "no stray threads": "import threading\n[t for t in threading.enumerate() if 'memm' in repr(t)]",
     "no stray names": "sorted(n for n in globals() if not n.startswith('_i') and n != 'mm')",
 }

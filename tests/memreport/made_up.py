@@ -22,7 +22,12 @@ def curve(*sizes):
 
 def cell(count, source="x = 1", rise=0, **fields):
     host = usage(100, 100, 100 + rise)
-    return Trace(**{"host": host, "elapsed_s": 1.0, **fields}, execution_count=count, source=source)
+    kind = "block" if "label" in fields else "cell"
+    return Trace(
+        **{"host": host, "elapsed_s": 1.0, "kind": kind, **fields},
+        execution_count=count,
+        source=source,
+    )
 
 
 def report_of(*traces):

@@ -10,6 +10,14 @@ from tests.support.kernel import Kernel
 
 LIMIT = 300 * 2**20
 GROW = "import time\npile = []\nfor step in range({}):\n    pile.append(b'x' * 2**22)\n    time.sleep(0.05)"
+READ_TWICE = """import time
+with open("/dev/vdb", "rb", buffering=0) as keep_cached:
+    for epoch in range(2):
+        with open("/dev/vdb", "rb", buffering=0) as data:
+            while data.read(2**20): pass
+    batch = b"x" * (24 << 20)
+    time.sleep(2)
+    stat = open("/sys/fs/cgroup/cache/memory.stat").read()"""
 
 
 def limited_kernel(name, **settings):
@@ -45,11 +53,28 @@ def survived(name, first, steps, **settings):
         }
 
 
+def read_twice():
+    """The second reading makes the file's pages active, and they then fill the group."""
+    with limited_kernel("cache") as kernel:
+        kernel.do("%memguard 90%")
+        result = kernel.run(READ_TWICE)
+        stat = dict(
+            map(str.split, kernel.get("globals().get('stat', 'active_file 0')").splitlines())
+        )
+        return {
+            "error": result.reply.get("ename"),
+            "codes": [finding["code"] for finding in kernel.last()["findings"]],
+            "active": int(stat["active_file"]),
+            "warned": [row for row in kernel.settled_journal() if row["type"] == "warnings"],
+        }
+
+
 if __name__ == "__main__":
     outcome = {
         "alone": killed("alone"),
         "group": killed("group", **{"oom.group": 1}),
         "swap": survived("swap", "pass", 100, **{"swap.max": "max"}),
+        "cache": read_twice(),
         "guard": survived("guard", "%memguard 90%", 200),
     }
     print("OUTCOME", json.dumps(outcome))

@@ -54,6 +54,7 @@ def outcome(tmp_path_factory):
     folder, linux = tmp_path_factory.mktemp("guest"), max(Path("/boot").glob("vmlinuz-*"))
     (folder / "swap").touch()
     os.truncate(folder / "swap", 2**29)
+    (folder / "data").write_bytes(bytes(220 * 2**20))
     command = [
         *(
             "qemu-system-x86_64",
@@ -70,6 +71,7 @@ def outcome(tmp_path_factory):
         *("-initrd", build_initramfs(folder, linux.name.removeprefix("vmlinuz-"))),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-drive", f"file={folder / 'swap'},format=raw,if=virtio"),
+        *("-drive", f"file={folder / 'data'},format=raw,if=virtio,readonly=on"),
     ]
     console = subprocess.check_output(
         command, stdin=subprocess.DEVNULL, text=True, errors="replace"
@@ -99,3 +101,9 @@ def test_the_guard_saves_the_kernel(outcome):
     assert outcome["guard"]["error"] == "KeyboardInterrupt"
     assert "memguard" in outcome["guard"]["codes"]
     assert 20 < int(outcome["guard"]["kept"]) < 75
+
+
+def test_a_file_that_is_read_twice_brings_no_warning_and_no_interrupt(outcome):
+    cache = outcome["cache"]
+    assert (cache["error"], cache["codes"], cache["warned"]) == (None, [], [])
+    assert cache["active"] > LIMIT / 2

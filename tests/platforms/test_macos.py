@@ -29,6 +29,13 @@ def mac(start, tmp_path):
     return mac
 
 
+def is_critical_and_swapped(rows):
+    """The two are read one after the other, and written in different rows."""
+    critical = any(row.get("pressure") == "critical" for row in rows)
+    return critical and rows[-1]["type"] == "sample" and rows[-1]["bytes"]["system_swap"] == 3 * GIB
+
+
+@pytest.mark.notices("Child processes are approximate")
 def test_footprint_peak_pressure_swap_and_a_death(mac, start):
     with mac(MEM_LIMIT=str(2 * GIB)) as kernel:
         kernel.do("len(b'x' * (200 << 20))")
@@ -38,7 +45,7 @@ def test_footprint_peak_pressure_swap_and_a_death(mac, start):
         kernel.do("child.communicate(b'\\n');")
         strained = kernel.do("%%memtrace\nstand_in.set_mac(pressure=2, swap=1024)")
         kernel.send("stand_in.set_mac(pressure=4, swap=3072)\ntime.sleep(999)")
-        wait_until(lambda: any(row.get("pressure") == "critical" for row in kernel.journal()))
+        wait_until(lambda: is_critical_and_swapped(kernel.journal()))
         os.kill(kernel.pid, 9)
         kernel.wait_for_death()
         warned = [row["items"] for row in kernel.journal() if row["type"] == "warnings"]

@@ -1,9 +1,11 @@
 """The endpoint of a real server, under a base URL."""
 
+import psutil
 import pytest
 
 from tests.support.kernel import wait_until
 from tests.support.lab import Server
+from tests.support.sizes import GIB, MIB, about
 from tests.support.stand_in_gpus import card
 
 UNKNOWN = "00000000-0000-0000-0000-000000000000"
@@ -103,3 +105,28 @@ def test_a_hung_driver_does_not_hold_up_answers_or_shutdown(tmp_path, driver):
     with Server(tmp_path / "server", app="server", env=driver.env) as server:
         status, answer = server.request("memmagic/kernels")
     assert (status, answer["gpus"], answer["limit"]["bytes"] > 0) == (200, [], True)
+
+
+def test_a_hubs_limit_is_as_full_in_a_recorded_kernel_as_in_the_server(tmp_path):
+    profile = tmp_path / "ipythondir" / "profile_default"
+    profile.mkdir(parents=True)
+    (profile / "ipython_config.py").write_text(
+        "c.InteractiveShellApp.extensions = ['jupyter_memmagic']\n"
+        "c.InteractiveShellApp.exec_lines = ['held = b\"x\" * (200 << 20)']"
+    )
+    with Server(tmp_path, app="server", env={"MEM_LIMIT": str(GIB)}) as server:
+        first, _ = (server.request("api/kernels", "POST", {})[1]["id"] for _ in range(2))
+
+        def agreed():
+            answer = server.request(f"memmagic/kernels/{first}")[1]
+            latest = answer["journal"] and answer["journal"]["latest"]
+            used = answer["limit"]["used_bytes"]
+            both = all((kernel["resident_bytes"] or 0) > 200 * MIB for kernel in answer["kernels"])
+            close = latest and abs(latest["bytes"]["limit_used"] - used) < 8 * MIB
+            return both and close and used > 500 * MIB and answer
+
+        answer = wait_until(agreed)
+        processes = [kernel["resident_bytes"] for kernel in answer["kernels"]]
+        processes.append(psutil.Process(server.process.pid).memory_info().rss)
+    assert answer["limit"]["source"] == answer["journal"]["state"]["limit"]["source"] == "MEM_LIMIT"
+    assert answer["limit"]["used_bytes"] == about(sum(processes) / MIB, within=30)

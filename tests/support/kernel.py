@@ -110,9 +110,11 @@ class Kernel:
         wait_until(lambda: not any(map(is_running, recorders)))
         self._home.cleanup()
 
-    def send(self, code, cell_id=None, **options):
+    def send(self, code, cell_id=None, subshell=None, **options):
         content = {"code": code, "silent": False, "store_history": True, "stop_on_error": False}
         message = self.client.session.msg("execute_request", {**content, **options})
+        if subshell:
+            message["header"]["subshell_id"] = subshell
         if cell_id:
             message["metadata"]["cellId"] = cell_id
         self.client.shell_channel.send(message)

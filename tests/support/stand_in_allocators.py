@@ -25,6 +25,9 @@ class Allocator:
         self.peak, self.reserved_peak = self.used, self.reserved
         self.resets += 1
 
+    def empty_cache(self):
+        self.reserved = self.used
+
     def torch_stats(self, device):
         return {
             "allocated_bytes": {"all": {"current": self.used, "peak": self.peak}},
@@ -32,14 +35,17 @@ class Allocator:
         }
 
 
-def start_torch(kind, uuid, **properties):
+def start_torch(kind, uuid, allocator="native", **properties):
     import torch
 
+    if kind == "cuda":
+        torch._C._cuda_getAllocatorBackend = lambda name=allocator: name
     allocator, backend = Allocator(), getattr(torch, kind)
     card = types.SimpleNamespace(uuid=uuid, name=f"{kind} card", total_memory=16384 * MIB)
     vars(card).update(properties)
     setattr(torch._C, f"_{kind}_memoryStats", allocator.torch_stats)
     setattr(torch._C, f"_{kind}_resetPeakMemoryStats", allocator.reset)
+    setattr(torch._C, f"_{kind}_emptyCache", allocator.empty_cache)
     backend.device_count = lambda: 1
     backend._get_device_properties = lambda index: card
     backend._initialized = True

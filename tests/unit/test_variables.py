@@ -1,6 +1,9 @@
-from hypothesis import given
+import array
+
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.heap.variables import Variables
 
 ACTS = st.tuples(
@@ -8,6 +11,7 @@ ACTS = st.tuples(
 )
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(ACTS, max_size=40))
 def test_it_lists_what_a_full_scan_would(acts):
     namespace, count = {}, 0
@@ -25,6 +29,22 @@ def test_it_lists_what_a_full_scan_would(acts):
             count = 0
         else:
             assert list(variables.items()) == [i for i in namespace.items() if i[0][0] != "_"]
+
+
+def test_a_census_of_many_variables_follows_the_large_and_the_latest():
+    namespace = {"early": bytes(2**20), "inside": [bytes(2**20)]}
+    inventory = Inventory(namespace)
+    inventory.note_bindings(1)
+    assert inventory.census({}, 1).complete
+    namespace.update(array=array.array("b", bytes(2**20)), **{f"v{n}": [n] for n in range(5000)})
+    inventory.note_bindings(2)
+    namespace.update(latest=[], **{f"n{n}": n for n in range(5000)})
+    inventory.note_bindings(3)
+    census = inventory.census({}, 1)
+    assert (len(census.roots), census.complete) == (500, False)
+    assert {"early", "inside", "array", "latest"} <= census.roots.keys()
+    assert [inventory.variables.cells[name] for name in ("early", "v0", "latest")] == [1, 2, 3]
+    assert len(inventory.roots()) > 10_000
 
 
 def test_the_inputs_of_earlier_cells_are_not_looked_at_again():

@@ -39,7 +39,14 @@ is_debugged = _debugger_checks().__next__
 class LoopWatch:
     """Samples the first iterations, then every so many, within a share of the loop's time."""
 
-    def __init__(self, line: int, read: Callable[[], Sizes], clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        line: int,
+        read: Callable[[], Sizes],
+        clock: Callable[[], float],
+        tell: Callable[[str], object] = faults.note,
+    ) -> None:
+        self._tell = tell
         self._line, self._read, self._clock = line, read, clock
         self._samples: list[LoopSample] = []
         self._stride, self._done = 1, 0
@@ -60,7 +67,7 @@ class LoopWatch:
         size = 0
         if self._unused is None or not operator.length_hint(self._unused):
             self._done += self._piece_size
-            with signals.held(), faults.isolated("A loop's iterations are not counted"):
+            with signals.held(), faults.isolated("A loop's iterations are not counted", self._tell):
                 size = self._sample()
         if not size:
             raise StopIteration

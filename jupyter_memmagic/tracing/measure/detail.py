@@ -31,13 +31,15 @@ class Detail:
         self._read, self._clock = read, clock
         self._watches: dict[int, loops.LoopWatch] = {}
         self._heap: HeapSnapshots | None = None
-        with faults.isolated(_NO_VARIABLES):
+        self._notices: list[str] = []
+        with faults.isolated(_NO_VARIABLES, self._notices.append):
             cell = None if target.kind == "cell" else target.execution_count
             self._heap = HeapSnapshots(inventory, read, cell)
 
     def watch_loop(self, line: int) -> int:
         """Return the key under which the rewritten loop finds its watch."""
-        key, watch = next(_keys), loops.LoopWatch(line, self._read_in_loop, self._clock)
+        key = next(_keys)
+        watch = loops.LoopWatch(line, self._read_in_loop, self._clock, self._notices.append)
         self._watches[key], loops.followers[key] = watch, watch.follow
         return key
 
@@ -50,7 +52,7 @@ class Detail:
     def complete(self, measured: Measurements, children_moved: int) -> Measurements:
         run = [loop for watch in self._watches.values() if (loop := watch.loop()).samples]
         measured = replace(measured, loops=run)
-        with faults.isolated(_NO_VARIABLES):
+        with faults.isolated(_NO_VARIABLES, self._notices.append):
             if self._heap:
                 cell, elapsed_s = (
                     measured.target.execution_count,
@@ -59,7 +61,7 @@ class Detail:
                 curve = self.malloc.curve.points()
                 heap, variables = self._heap.finish(cell, elapsed_s, children_moved, run, curve)
                 measured = replace(measured, heap=heap, variables=variables)
-        return measured
+        return replace(measured, notices=[*measured.notices, *dict.fromkeys(self._notices)])
 
     def _read_in_loop(self) -> Sizes:
         sizes = self._read()
