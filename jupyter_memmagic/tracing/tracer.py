@@ -67,17 +67,19 @@ class Tracer:
 
     def open(self, target: Target, inventory: Inventory) -> OpenTrace:
         """Whatever may wait or take memory comes before the trace's first reading."""
-        number, detail = next(self._numbers), None
+        number = next(self._numbers)
         if target.detailed:
             self.pipeline.catch_up(wait=False)
             detail = Detail(target, inventory, self.traces.sizes, self._clock)
             with faults.isolated(_NO_CLUSTER):
                 if cluster := self._cluster_watch():
                     cluster.begin(number, self.traces.may_reset_all(target))
-        gpus = self.link.begin(number, target, self.resident())
-        trace = self.traces.open(number, target, gpus)
-        if detail:
+            gpus = self.link.begin(number, target, self._meter.memory.resident)
+            trace = self.traces.open(number, target, gpus)
             self._details[number] = detail
+        else:
+            trace = self.traces.open(number, target, {})
+            self.link.begin(number, target, self._meter.memory.resident)
         self._set_pace()
         if target.kind == "block":  # No statement will be announced.
             self._background.wake()

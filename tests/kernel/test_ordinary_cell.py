@@ -65,6 +65,12 @@ CELLS = {
     "long while": "n = 0\nwhile (n := n + 1) < 99_999:\n    continue\nelse:\n    print('done', n)",
     "while with break": "n = 0\nwhile True:\n    n += 1\n    if n == 9_999: break\nelse:\n    n = 0\nn",
     "failing while": "n = 9_999\nwith open(os.devnull):\n    while 1 / n:\n        n -= 1",
+    "an iterator that is done is not asked again": (
+        "class Once:\n    n = 0\n    def __iter__(self): return self\n    def __next__(self):\n"
+        "        self.n += 1\n        if self.n > self.size: raise StopIteration\n"
+        "few, many = Once(), Once()\nfew.size, many.size = 7, 99_999\n"
+        "for _i in few: pass\nfor _i in many: pass\nfew.n, many.n"
+    ),
     "while with a stray break": "while n:\n    n = 0\nelse:\n    break",
     "one syntax warning": "for x in range(2):\n    if x is 1: pass",
     "a long chain of elif": "if x == -1: y = 0\n" + "elif x == -2: y = 1\n" * 400 + "x",

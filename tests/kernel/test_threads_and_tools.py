@@ -96,16 +96,24 @@ def test_a_debugger_stops_as_in_a_plain_cell(fresh_kernel):
         assert stops(fresh_kernel, "%%memtrace --quiet" + body, line, move) == plain
 
 
-@pytest.mark.parametrize("loop", ["for k in range(3):\n    i += 1", "while i < 3:\n    i += 1"])
-def test_pdb_does_not_step_into_our_code(kernel, loop):
-    code = f"import pdb\ni = 0\nif True:\n  for j in range(3):\n    if not j: pdb.set_trace()\n  {loop}"
-    request = kernel.send(f"%%memtrace\n{code}", allow_stdin=True)
-    for command in [*"sssssssss", "p 7000 + i", "c"]:
+def stepped(kernel, magic, start, steps):
+    """The lines on which pdb stops as it steps from inside one loop through two more."""
+    loops = "  for k in range(2):\n    i += 1\n  while i < 99:\n    i += 1"
+    code = f"{magic}\ni = 0\nif True:\n  for j in range(2):\n    if not j: {start}\n{loops}"
+    request = kernel.send(code, allow_stdin=True)
+    for command in "s" * steps + "c":
         kernel.client.get_stdin_msg(timeout=60)
         kernel.client.input(command)
-    result = kernel.collect(request)
-    assert result.ok and re.search("700[12]", result.stream())
-    assert "jupyter_memmagic" not in result.stream()
+    shown = re.sub(r"\x1b\[[0-9;]*m", "", kernel.collect(request).stream())
+    assert "jupyter_memmagic" not in shown
+    return re.findall(r"(?m)^> .*\((\d+)\)<", shown)
+
+
+def test_pdb_steps_as_in_a_plain_cell_and_never_into_our_code(kernel):
+    kernel.do("import pdb\ndef stop(): pdb.Pdb().set_trace(sys._getframe(1))")
+    plain = stepped(kernel, "#", "pdb.set_trace()", 14)
+    assert len(plain) == 15 and stepped(kernel, "%%memtrace", "pdb.set_trace()", 14) == plain
+    assert "9" in stepped(kernel, "%%memtrace", "stop()", 24)
 
 
 def test_mocked_clocks_are_neither_called_nor_fatal(kernel):

@@ -1,5 +1,7 @@
 """What sampling may cost, on made-up time."""
 
+import itertools
+
 import pytest
 
 from jupyter_memmagic.tracing.lines import loops
@@ -36,7 +38,7 @@ def sampled_iterations(mebibytes_a_turn):
         return {"host": state["size"]}
 
     watch = loops.LoopWatch(1, read, lambda: state["now"])
-    for _ in watch.follow(iter(range(1000))):
+    for _ in itertools.chain.from_iterable(watch.follow((range(1000),))):
         state["now"] += 0.002
         state["size"] += mebibytes_a_turn * MIB
     return [sample.iteration for sample in watch.loop().samples]

@@ -1,56 +1,74 @@
 """Rewrites a cell's outermost loops so that their iterations can be counted.
 
-    for x in items:     becomes     for x in follow(islice(items, None)):
+    for x in items:                  for piece[key] in follow((items,)):
+        body            becomes          for x in piece.pop(key):
+    else:                                    body
+        its else                         else:
+                                             continue
+                                         break
+                                     else:
+                                         its else
 
-    while test:         becomes     for () in follow(repeat(())):
-        body                            if not test:
-    else:                                   <its else>
-        <its else>                          break
-                                        body
-
-`islice` calls `iter` in the user's frame, and never asks a finished iterator again. Functions
-are left alone: their code outlives the cell, and other tools compile or pickle it.
+A sample is taken before each piece. The last piece is the iterator itself, so a loop that is too
+quick to count runs on at full speed. `while test:` first becomes `for () in repeat(()):` with
+`if not test: break`. Functions are left alone: their code outlives the cell, and other tools
+compile or pickle it.
 """
 
 import ast
 from collections.abc import Callable
+from typing import Any, cast
 
 from jupyter_memmagic.tracing.lines import loops
 
 _MODULE = f"__import__('sys').modules[{loops.__name__!r}]"
-_FOLLOW = "({0}.iter if {0}.is_debugged() else {0}.followers.get({1}, {0}.iter))"
+_PIECES = """
+for {0}.piece[{1}] in ({0}.iter if {0}.is_debugged() else {0}.followers.get({1}, {0}.iter))(()):
+    for _ in {0}.piece.pop({1}): pass
+    else: continue
+    break
+"""
+_ENDLESS = f"for () in {_MODULE}.repeat(()):\n    if not _: break"
 
 
 def rewrite_loops(tree: ast.AST, register: Callable[[int], int]) -> bool:
     """Return whether the tree had any. `register` takes a loop's line and returns its key."""
     found = False
     # A chain of `elif` is as deep as it is long, so this does not recurse.
-    blocks = [] if loops.is_debugged() else [getattr(tree, "body", None)]
+    blocks = [] if loops.is_debugged() or _starts_debugger(tree) else [getattr(tree, "body", None)]
     while blocks:
         block = blocks.pop()
         for position, node in enumerate(block if isinstance(block, list) else ()):
             if isinstance(node, ast.With | ast.If | ast.Try):
                 blocks += [getattr(node, part, None) for part in ("finalbody", "orelse", "body")]
-            elif isinstance(node, ast.For):
-                items = _call(f"{_MODULE}.islice", node.iter, node.iter, ast.Constant(None))
-                node.iter = _call(_FOLLOW.format(_MODULE, register(node.lineno)), items, items)
-                found = True
-            elif isinstance(node, ast.While) and not _jumps(node.orelse):
-                block[position] = _as_for(node, register(node.lineno))  # type: ignore[index]
-                found = True
+            if isinstance(node, ast.While) and not _jumps(node.orelse):
+                node = _as_for(node)
+            if isinstance(node, ast.For) and isinstance(block, list):
+                block[position], found = _in_pieces(node, register(node.lineno)), True
     return found
 
 
-def _as_for(loop: ast.While, key: int) -> ast.stmt:
-    test = loop.test
-    turns = _call(f"{_MODULE}.repeat", test, ast.Tuple([], ast.Load()))
-    target, leave = ast.Tuple([], ast.Store()), ast.Break()
-    failed = ast.UnaryOp(ast.Not(), test)
-    check = ast.If(failed, [*loop.orelse, leave], [])
-    for made in (target, leave, failed, check):
-        ast.copy_location(made, test)
-    items = _call(_FOLLOW.format(_MODULE, key), test, turns)
-    return ast.copy_location(ast.For(target, items, [check, *loop.body], [], None), loop)
+def _starts_debugger(tree: ast.AST) -> bool:
+    """A debugger would stop on a rewritten loop's first line more often than on the user's."""
+    names = (getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree))
+    return not {"breakpoint", "set_trace"}.isdisjoint(names)
+
+
+def _in_pieces(loop: ast.For, key: int) -> ast.For:
+    outer = _parse(_PIECES.format(_MODULE, key), loop.iter)
+    inner = outer.body[0]
+    outer.iter.args[0].elts, outer.orelse = [loop.iter], loop.orelse
+    inner.target, inner.body = loop.target, loop.body
+    ast.copy_location(inner, loop)
+    return cast(ast.For, ast.copy_location(outer, loop))
+
+
+def _as_for(loop: ast.While) -> ast.For:
+    endless = _parse(_ENDLESS, loop.test)
+    check = endless.body[0]
+    check.test.operand, check.body = loop.test, [*loop.orelse, *check.body]
+    endless.body += loop.body
+    return cast(ast.For, ast.copy_location(endless, loop))
 
 
 def _jumps(block: list[ast.stmt]) -> bool:
@@ -58,9 +76,8 @@ def _jumps(block: list[ast.stmt]) -> bool:
     return any(isinstance(n, ast.Break | ast.Continue) for node in block for n in ast.walk(node))
 
 
-def _call(function: str, place: ast.expr, *arguments: ast.expr) -> ast.expr:
-    callee = ast.parse(function, mode="eval").body
-    call = ast.Call(callee, list(arguments), [])
-    for made in (call, *ast.walk(callee), *(a for a in arguments if not hasattr(a, "lineno"))):
-        ast.copy_location(made, place)
-    return call
+def _parse(template: str, place: ast.expr) -> Any:
+    statement = ast.parse(template).body[0]
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement

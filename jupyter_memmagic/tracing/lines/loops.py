@@ -1,11 +1,13 @@
 """Counts the iterations of a traced cell's loops. The rewritten loops call into this module."""
 
 import builtins
+import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from types import WrapperDescriptorType
 from typing import Any
 
 from jupyter_memmagic.records.case import BLOCKS, Loop, LoopSample
@@ -14,7 +16,7 @@ from jupyter_memmagic.records.units import KIB
 from jupyter_memmagic.safety import faults, signals
 
 # Rewritten code uses these in the user's frame, where the names may mean something else.
-iter, islice, repeat = builtins.iter, itertools.islice, itertools.repeat
+iter, repeat = builtins.iter, itertools.repeat
 
 _MAX_SAMPLES = 128
 # A verdict takes four iterations. Up to sixteen are all sampled while memory sets records.
@@ -50,29 +52,37 @@ class LoopWatch:
         self._line, self._read, self._clock = line, read, clock
         self._samples: list[LoopSample] = []
         self._stride, self._done = 1, 0
-        self._unused: Iterator[bool] | None = None
+        self._unused: Iterator[bool] = repeat(True, 0)
         self._piece_size = 0
 
     def loop(self) -> Loop:
         return Loop(self._line, list(self._samples))
 
-    def follow(self, items: Iterator[Any]) -> Iterator[Any]:
-        """Return the items in pieces, with a sample before each. None passes through our frames."""
+    def follow(self, iterables: tuple[Iterable[Any]]) -> Iterator[Iterator[Any]]:
+        """Return the pieces of the one iterable. No item, and no error of its, meets our frames."""
+        rest: list[Iterator[Any]] = []
+        start: Iterator[Any] = filter(None, map(rest.append, map(iter, iterables)))
         undebugged = itertools.takewhile(operator.not_, _debugger_checks())
-        pieces = map(partial(self._next_piece, items), undebugged)
-        return itertools.chain.from_iterable(itertools.chain(pieces, [items]))
+        return itertools.chain(start, map(partial(self._next_piece, rest, []), undebugged), rest)
 
-    def _next_piece(self, items: Iterator[Any], _: bool) -> Iterator[Any]:
+    def _next_piece(self, rest: list[Iterator[Any]], own: list[Iterator[Any]], _: bool) -> Any:
+        """`rest` has what a debugger gets, if one starts; `own` is the loop's own iterator."""
         __tracebackhide__ = True
-        size = 0
-        if self._unused is None or not operator.length_hint(self._unused):
-            self._done += self._piece_size
-            with signals.held(), faults.isolated("A loop's iterations are not counted", self._tell):
-                size = self._sample()
-        if not size:
+        if not own:
+            own.append(rest[0])
+            # This calls no `__iter__` a second time, nor a `__next__` that has said it is done.
+            rest[0] = itertools.islice(map(next, repeat(own[0])), None)
+        if not rest or operator.length_hint(self._unused):
+            rest.clear()
             raise StopIteration
+        self._done, size = self._done + self._piece_size, 0
+        with signals.held(), faults.isolated("A loop's iterations are not counted", self._tell):
+            size = self._sample()
+        if not size:
+            wrapped, begin = rest.pop(), inspect.getattr_static(type(own[0]), "__iter__", None)
+            return own[0] if type(begin) is WrapperDescriptorType else wrapped
         self._piece_size, self._unused = size, repeat(True, size)
-        return itertools.compress(islice(items, size), self._unused)
+        return itertools.compress(itertools.islice(rest[0], size), self._unused)
 
     def _sample(self) -> int:
         """Return how many iterations to run before the next sample; 0 for all the rest."""
@@ -105,5 +115,6 @@ class LoopWatch:
         )
 
 
-# Each open trace's `LoopWatch.follow` methods, by the key that is written into the loop.
-followers: dict[int, Callable[[Iterator[Any]], Iterator[Any]]] = {}
+# By the key that is written into a loop: its `LoopWatch.follow`, and the piece that is next.
+followers: dict[int, Callable[[tuple[Iterable[Any]]], Iterator[Iterator[Any]]]] = {}
+piece: dict[int, Iterable[Any]] = {}

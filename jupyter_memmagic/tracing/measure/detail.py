@@ -46,6 +46,7 @@ class Detail:
     def end_statements(self) -> None:
         for key in self._watches:
             loops.followers.pop(key, None)
+            loops.piece.pop(key, None)  # An interrupt can leave one.
         if self._heap:
             self._heap.count_figures()
 
