@@ -66,6 +66,7 @@ bench: installed browser
 		memray memory_profiler ipython_memory_usage ipyexperiments
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.lines
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.sidebar

@@ -132,21 +132,24 @@ def test_reading_another_threads_frame_neither_hangs_nor_shows_in_gc():
 import faulthandler, gc, sys, threading, time
 from jupyter_memmagic.probes.frames import current_frame
 faulthandler.dump_traceback_later(60, exit=True)
-gc.callbacks.append(lambda *_: time.sleep(0))
+gc.callbacks.append(lambda *_: time.sleep(0.0001))
 gc.set_threshold(1, 10**6, 10**6)
 sys.setswitchinterval(1e-6)
 def sample(main=threading.get_ident()):
     while sampling:
         current_frame(main)
+def spin(turns):
+    for _ in range(turns): pass
 sampling, sampler = True, threading.Thread(target=sample, daemon=True)
 sampler.start()
-for _ in range(1500):
-    assert gc.isenabled()
+for _ in range(1000):
     gc.disable()
-    time.sleep(0)
+    spin(3000)
     assert not gc.isenabled()
     gc.enable()
-    (thread := threading.Thread(target=int)).start()
+    spin(3000)
+    assert gc.isenabled()
+    (thread := threading.Thread(target=spin, args=(9,))).start()
     thread.join()
 sampling = False
 sampler.join()
