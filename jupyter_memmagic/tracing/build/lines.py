@@ -24,7 +24,9 @@ def build_lines(measured: Measurements, readings: Readings, table: GpuTable) -> 
         host = statement.usages.get(figures.HOST, Usage())
         if statement.line is not None:
             times = statement.started_at, statement.ended_at
-            line = Line(statement.line, statement.source, readings.raised(host, figures.HOST, *times))
+            line = Line(
+                statement.line, statement.source, readings.raised(host, figures.HOST, *times)
+            )
             processes = {
                 figure: readings.raised(Usage(before, after, max(before, after)), figure, *times)
                 for figure, before in statement.gpus_before.items()

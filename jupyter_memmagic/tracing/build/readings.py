@@ -19,7 +19,9 @@ class Readings:
     def usage(self, figure: str) -> Usage:
         measured = self._measured
         if figure in measured.usages:
-            return self.raised(measured.usages[figure], figure, measured.started_at, measured.ended_at)
+            return self.raised(
+                measured.usages[figure], figure, measured.started_at, measured.ended_at
+            )
         return sampled_usage(self._summary, figure)
 
     def raised(self, usage: Usage, figure: str, since: float, until: float) -> Usage:
@@ -62,4 +64,6 @@ def sampled_usage(summary: Summary, figure: str) -> Usage:
     before, after = summary.before.get(figure), summary.after.get(figure)
     if before is None:  # A peak from part of the run would pass for the whole.
         return Usage(after_bytes=after)
-    return Usage(before, after, max([before, *(size for _, size in summary.curves.get(figure, ()))]))
+    return Usage(
+        before, after, max([before, *(size for _, size in summary.curves.get(figure, ()))])
+    )

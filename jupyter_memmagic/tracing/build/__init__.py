@@ -1,0 +1,1 @@
+"""Measurements in, a `Trace` out. Nothing here reads a clock, a probe or a user's object."""
