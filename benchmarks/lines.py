@@ -1,53 +1,47 @@
-"""Whether sampling finds the line that allocates: `python -m benchmarks.lines`."""
+"""Whether growth goes to the line that allocates: `python -m benchmarks.lines`.
+
+MEMMAGIC_TEST_PYTHON chooses the kernel's Python.
+"""
 
 import itertools
 import statistics
 
-from benchmarks.timing import run_parts
+from benchmarks.timing import interleave, run_parts, timed, timing_kernel
 from tests.support.kernel import Kernel
+from tests.support.line_cases import ALLOCATIONS, NEIGHBOURS, SETUP, SHAPES, shares
 
-SETUP = "import ctypes, time, numpy as np\nMIB = 2**20\nsquare = np.ones((600, 600))"
-# Memory that malloc has kept would be filled again with no rise.
-CLEAR = "pile = None\nctypes.CDLL(None).malloc_trim(0);"
-ALLOCATIONS = {
-    "a NumPy array": "np.ones({} * MIB, 'u1')",
-    "an operator": "b'x' * ({} * MIB)",
-    "a call that holds the GIL": "list(range({} * MIB // 40))",
-    "a comprehension": "[str(n) for n in range({} * MIB // 72)]",
+WORK = {
+    "60 µs lines": "def work():\n    for i in range(14_000):\n"
+    + "        sum(range(5000))\n" * 3
+    + "work()",
+    "the tightest loop": "def work():\n    for i in range(130_000_000):\n        pass\nwork()",
+    "small functions": "def add(a):\n    return a + 1\n"
+    + "n = 0\nfor i in range(24_000_000):\n    n = add(n)",
+    "Python-heavy pandas": "for i in range(4500):\n"
+    + "    table[table.a > i % 50].b.sum()\n    table.assign(c=i)",
 }
-NEIGHBOURS = (
-    "time.sleep(0.03)",
-    "square @ square",
-    "for j in range(300_000): pass",
-    "sum(range(1_000_000))",
-)
-# Both have the allocation on line 5.
-FUNCTION = "pile = []\ndef work():\n {0}\n kept = {1}\n {0}\n return kept\npile = work()"
-LOOP = "pile = []\nfor i in range(8):\n {0}\n pile.append({1})\n {0}"
-SHAPES = {"200 MiB in a function": (FUNCTION, 200), "8 times 30 MiB in a loop": (LOOP, 30)}
-
-
-def shares(kernel, cell):
-    """Of the cell's growth: how much went to the right line, and how much to wrong ones."""
-    kernel.do(CLEAR)
-    trace = kernel.trace(cell)
-    grown = [(one["line"], one["host"]["delta_bytes"]) for one in trace["lines"] if one["sampled"]]
-    right = sum(size for line, size in grown if line == 5)
-    wrong = sum(size for line, size in grown if line != 5)
-    return right / trace["host"]["delta_bytes"], wrong / trace["host"]["delta_bytes"]
+TABLE = "import pandas as pd\ntable = pd.DataFrame({'a': range(100), 'b': 1.0})"
 
 
 def blame(rounds):
-    print("| Where | What allocates | Right line | Wrong line |\n|---|---|---|---|")
-    for where, what in itertools.product(SHAPES, ALLOCATIONS):
-        shape, size = SHAPES[where]
-        cells = [shape.format(other, ALLOCATIONS[what].format(size)) for other in NEIGHBOURS]
+    print("| Where | Right line | Wrong line |\n|---|---|---|")
+    for where in SHAPES:
         with Kernel() as kernel:
             kernel.do(SETUP)
-            runs = [shares(kernel, cell) for cell in cells * max(1, rounds // 4)]
-        right, wrong = map(statistics.mean, zip(*runs, strict=True))
-        print(f"| {where} | {what} | {right:.0%} | {wrong:.0%} |")
+            cases = list(itertools.product(ALLOCATIONS, NEIGHBOURS)) * max(1, rounds // 16)
+            runs = [shares(kernel, where, what, beside) for what, beside in cases]
+            right, wrong = map(statistics.mean, zip(*runs, strict=True))
+            print(f"| {where} | {right:.0%} | {wrong:.1%} |")
+
+
+def slowdown(rounds):
+    with timing_kernel(TABLE) as kernel:
+        for name, code in WORK.items():
+            cells = {"plain": code, "control": code, "traced": f"%%memtrace --quiet\n{code}"}
+            measures = {key: lambda cell=cell: timed(kernel, cell) for key, cell in cells.items()}
+            plain, control, traced = map(min, interleave(rounds, measures).values())
+            print(f"{name}, {plain:.1f} s: {traced / plain:.3f} (control {control / plain:.3f})")
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, blame)
+    run_parts(__doc__, blame, slowdown)

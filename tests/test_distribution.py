@@ -115,6 +115,8 @@ def test_the_wheel_on_each_python(tmp_path, wheel, release):
         pytest.skip("all the other tests run on this one")
     python = clean_environment(tmp_path / "env", wheel, "ipykernel", python=find_python(release))
     run_tests(*CORE, MEMMAGIC_TEST_PYTHON=python)
+    run(python, "-m", "pip", "install", "-q", "--no-compile", "numpy")
+    run_tests("tests/kernel/test_lines.py", MEMMAGIC_TEST_PYTHON=python)
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ class Extension:
         inventory.note_bindings(None)
         set_notebook_inventory(inventory)
         self._alarms = alarms = Alarms(ipython)
-        tracer.follow_notebook(shell.user_global_ns, alarms.on_warnings, alarms.on_tick)
+        tracer.follow_notebook(alarms.on_warnings, alarms.on_tick)
         self.hooks = CellHooks(ipython, tracer, inventory, CellReporter(tracer, inventory, alarms))
         self._magics = (
             MemMagic(shell, tracer, self.hooks),

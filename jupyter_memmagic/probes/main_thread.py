@@ -4,10 +4,9 @@ Only C functions run there. So no debugger, compiler or signal handler ever sees
 """
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
 
 
 class _Call:
@@ -24,15 +23,16 @@ _IS_TRUE = ctypes.cast(ctypes.pythonapi.PyObject_IsTrue, ctypes.c_void_p)
 # Python's queue holds no reference to this, so it lives for ever. It is queued once at most.
 _call = _Call()
 _queued: list[bool] = []
+_requests: dict[str, Iterator[None]] = {}
 
 
-def call_soon(function: Callable[[Any], Any], arguments: Iterable[Any], results: list[Any]) -> None:
-    """Append each `function(argument)` to `results`. It must be a C function that cannot raise.
+def call_soon(purpose: str, calls: Iterator[None]) -> None:
+    """Run an iterator, such as a `map`, to its end. It must be all C, and unable to raise.
 
-    This replaces an earlier request that the main thread has not come to.
+    This replaces an earlier request for the same purpose that the main thread has not come to.
     """
-    calls = map(results.append, map(function, arguments))
-    _call.__bool__ = partial(any, chain(calls, iter(_queued.clear, None)))
+    _requests[purpose] = calls
+    _call.__bool__ = partial(any, chain(*_requests.values(), iter(_queued.clear, None)))
     if not _queued:
         _queued.append(True)
         if _add_pending_call(_IS_TRUE, _call):  # The queue is full.

@@ -4,9 +4,13 @@ import contextlib
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 
 from jupyter_memmagic.probes.process_memory import ProcessMemory, ProcessProbe
 from jupyter_memmagic.probes.procfs import size_field
+
+if sys.platform == "linux":
+    import resource
 
 # A status file lists every supplementary group before the memory fields.
 _STATUS_BUFFER_BYTES = 65536
@@ -25,6 +29,11 @@ def open_process(pid: int) -> ProcessProbe:
     return ProcStatus(f"/proc/{pid}") if sys.platform == "linux" else PsutilProcess(pid)
 
 
+def pulse_of(process: ProcessProbe) -> Callable[[], object]:
+    """Return a reader of a cheap value that changes whenever this process's memory does."""
+    return process.pulse if isinstance(process, ProcStatus) else lambda: None
+
+
 def most_held() -> int:
     """Return a size that this process's objects, written to or not, cannot add up to."""
     with contextlib.closing(open_process(os.getpid())) as process:
@@ -40,6 +49,8 @@ class ProcStatus:
     def __init__(self, directory: str) -> None:
         self._status = _KeptFile(f"{directory}/status", os.O_RDONLY)
         self._clear_refs = _KeptFile(f"{directory}/clear_refs", os.O_WRONLY)
+        self._statm = _KeptFile(f"{directory}/statm", os.O_RDONLY)
+        self._statm_buffer = ctypes.create_string_buffer(128)
         self._buffer = ctypes.create_string_buffer(_STATUS_BUFFER_BYTES)
         # PyDLL keeps the GIL. Giving it up for each call would cost a sampling thread 5 ms
         # a time, and the line it saw would no longer be the line it measured.
@@ -58,6 +69,16 @@ class ProcStatus:
             address_space=size_field(content, b"\nVmSize:"),
         )
 
+    def pulse(self) -> object:
+        """Return the sizes in pages, and the count of page faults, which a spike raises too."""
+        if sys.platform == "linux":
+            buffer = self._statm_buffer
+            count = self._libc.pread(self._statm.descriptor(), buffer, len(buffer), 0)
+            faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            if count > 0 and faults:  # Some sandboxes count none.
+                return buffer[:count], faults
+        return None
+
     def reset_peak(self) -> bool:
         """Lower the high-water mark to the present size. This lowers `ru_maxrss` too."""
         self._clear_refs.reopen_if_stolen()
@@ -65,6 +86,7 @@ class ProcStatus:
 
     def close(self) -> None:
         self._status.close()
+        self._statm.close()
         self._clear_refs.close()
 
     def _content(self) -> bytes:

@@ -1,6 +1,5 @@
 """What one cell, statement or block did to memory."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -45,11 +44,12 @@ class Limit(Record):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Line(Record):
-    """A top-level statement, or with `sampled` a line inside a loop or a function.
+    """A top-level statement, or a line inside a loop or a function that it ran.
 
     `gpu` is the figure that moved most: `gpu_source` (a framework, or `process`) on GPU
-    `gpu_index`. A sampled line ran under the statement on line `within`; `cell` is the
-    execution count of the cell that defined it, where that is another cell.
+    `gpu_index`. An inner line ran under the statement on line `within`, `depth` steps down the
+    call tree. It stands in the user's module `file`, or in the cell with execution count `cell`
+    where that is another. It is `sampled` if only some of its passes were measured.
     """
 
     line: int
@@ -62,14 +62,15 @@ class Line(Record):
     within: int | None = None
     function: str | None = None
     cell: int | None = None
+    file: str | None = None
+    depth: int = 0
+    at_peak: bool = False
+    # For a loop: the RAM that it kept, for each iteration.
+    rate_bytes: int | None = None
 
-
-def caught_bytes(sampled: list[Line]) -> int:
-    """How much of one statement's RAM its sampled lines explain. A call and its callee overlap."""
-    frames: Counter[tuple[int | None, str | None]] = Counter()
-    for line in sampled:
-        frames[line.cell, line.function] += movement(line.host)
-    return max(frames.values(), default=0)
+    def __post_init__(self) -> None:
+        if self.within is not None and not self.depth:
+            object.__setattr__(self, "depth", 1)
 
 
 def line_movement(line: Line) -> int:

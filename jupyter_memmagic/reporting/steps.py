@@ -144,7 +144,7 @@ def _peak_line(trace: Trace) -> int | None:
     rising = [
         line
         for line in trace.lines
-        if not line.sampled and (line.host.rise_bytes or 0) >= wording.NOISE_BYTES
+        if not line.depth and (line.host.rise_bytes or 0) >= wording.NOISE_BYTES
     ]
     return max(rising, key=lambda line: line.host.peak_bytes or 0).line if rising else None
 

@@ -1,7 +1,7 @@
 """Which code is the user's, and where the editor shows each of its lines."""
 
 import linecache
-from collections.abc import Mapping
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType, FrameType
@@ -10,6 +10,11 @@ from typing import NamedTuple
 _MAX_CELLS = 2000
 _MAX_DEPTH = 400
 _MAX_LINE_CHARACTERS = 200
+# The standard library, and this package where it is not installed with the others.
+_NOT_THE_USERS = (
+    os.path.dirname(os.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+)
 
 
 class Place(NamedTuple):
@@ -43,11 +48,7 @@ class CellSource:
 class Sources:
     def __init__(self) -> None:
         self._cells: dict[str, CellSource | None] = {}
-        self._namespace_id: int | None = None
-
-    def add_namespace(self, namespace: Mapping[str, object]) -> None:
-        """Take code with these globals for the notebook's, even from before we were loaded."""
-        self._namespace_id = id(namespace)
+        self._verdicts: dict[str, bool] = {}
 
     def add(self, filename: str, cell: CellSource | None) -> None:
         """With no `cell`, the lines come from the file."""
@@ -73,19 +74,34 @@ class Sources:
             text = "".join(cell.lines[number - 1 : number])
         return number, text.strip()[:_MAX_LINE_CHARACTERS]
 
-    def stack(self, frame: FrameType | None) -> Stack:
-        """Return the user's lines that lead to this frame, outermost first."""
-        places = []
+    def is_users(self, filename: str) -> bool:
+        """Return whether it is a cell, or a `.py` file outside the installed libraries."""
+        if filename not in self._verdicts:
+            installed = "-packages" in filename or filename.startswith(_NOT_THE_USERS)
+            is_cell = filename.startswith("<ipython-input-")
+            self._verdicts[filename] = is_cell or (filename.endswith(".py") and not installed)
+        return self._verdicts[filename] or filename in self._cells
+
+    def file(self, filename: str) -> str | None:
+        """Return the path of the user's module, or None for a cell."""
+        is_cell = self._cells.get(filename) or f"ipykernel_{os.getpid()}" in filename
+        return None if is_cell or not os.path.exists(filename) else filename
+
+    def frames(self, frame: FrameType | None) -> list[FrameType]:
+        """Return the user's frames that lead to this one, outermost first."""
+        found = []
         for _ in range(_MAX_DEPTH):
             if frame is None:
                 break
-            code = frame.f_code
-            if code.co_filename in self._cells or (
-                id(frame.f_globals) == self._namespace_id and code.co_filename in linecache.cache
-            ):
-                places.append(Place(code.co_filename, frame.f_lineno or 0, code.co_name))
+            if self.is_users(frame.f_code.co_filename) and frame.f_lineno:
+                found.append(frame)
             frame = frame.f_back
-        return tuple(place for place in reversed(places) if place.line)
+        return found[::-1]
+
+    def stack(self, frame: FrameType | None) -> Stack:
+        return tuple(
+            [Place(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in self.frames(frame)]
+        )
 
 
 def first_line(code: CodeType) -> int:

@@ -4,7 +4,8 @@ import itertools
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from time import thread_time
+from typing import TYPE_CHECKING
 
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.probes.clusters import may_have_cluster
@@ -17,7 +18,6 @@ from jupyter_memmagic.records.usage import movement
 from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing.build.readings import sampled_usage
 from jupyter_memmagic.tracing.history import History
-from jupyter_memmagic.tracing.lines.activity import Beat
 from jupyter_memmagic.tracing.measure.background import BackgroundThread
 from jupyter_memmagic.tracing.measure.detail import Detail
 from jupyter_memmagic.tracing.measure.measurements import Target
@@ -32,7 +32,8 @@ from jupyter_memmagic.tracing.sources import Sources
 if TYPE_CHECKING:
     from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
 
-_CHORES_INTERVAL_S = 0.2
+_IDLE_PAUSE_S, _CHORES_INTERVAL_S = 1.0, 0.2
+_SAMPLING_PAUSE_S, _SAMPLING_SHARE = 0.02, 0.004
 _NO_CLUSTER = "Figures for the cluster's workers are missing"
 
 
@@ -43,7 +44,8 @@ class Tracer:
         self, meter: Meter, limits: LimitProbe, link: RecorderLink, clock: Callable[[], float]
     ) -> None:
         self.link, self.sources, self.history = link, Sources(), History()
-        self.traces = OpenTraces(meter, self.sources, clock)
+        self._background = BackgroundThread()
+        self.traces = OpenTraces(meter, self.sources, clock, self._background.wake)
         self.pipeline = Pipeline(link, self.history)
         self._on_tick: Callable[[], None] = lambda: None
         self._meter, self._limits, self._clock = meter, limits, clock
@@ -52,16 +54,14 @@ class Tracer:
         self._cluster: ClusterWatch | None = None
         self._chores_done_at = 0.0
         # Started now, so that its stack is not counted in the first trace.
-        self._background = BackgroundThread(self._on_beat)
+        self._background.start(self._on_beat)
 
     def follow_notebook(
         self,
-        namespace: dict[str, Any],
         on_warnings: Callable[[list[Finding]], None],
         on_tick: Callable[[], None],
     ) -> None:
         """The background thread calls `on_tick` a few times a second; any thread `on_warnings`."""
-        self.sources.add_namespace(namespace)
         self.link.listen(on_warnings)
         self._on_tick = on_tick
 
@@ -80,7 +80,6 @@ class Tracer:
         else:
             trace = self.traces.open(number, target, {})
             self.link.begin(number, target, self._meter.memory.resident)
-        self._set_pace()
         if target.kind == "block":  # No statement will be announced.
             self._background.wake()
         return trace
@@ -109,7 +108,6 @@ class Tracer:
         with faults.isolated("The last line's figures are missing"):
             self.end_statements(trace)
         self.traces.close(trace)
-        self._set_pace()
 
     def close(self, trace: OpenTrace, status: Status) -> ClosedTrace:
         self.stop(trace)
@@ -162,6 +160,7 @@ class Tracer:
 
     def abandon(self) -> None:
         """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
+        self.traces.abandon()
         self.link.abandon()
         self._meter.close()
 
@@ -170,9 +169,6 @@ class Tracer:
             return self._limits.read(self._meter.memory, others_bytes)
         return None
 
-    def _set_pace(self) -> None:
-        self._background.set_work(bool(self.traces.all()), sampling=self.traces.any_detailed())
-
     def _cluster_watch(self) -> "ClusterWatch | None":
         if self._cluster is None and may_have_cluster():
             from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
@@ -180,16 +176,20 @@ class Tracer:
             self._cluster = self._cluster or ClusterWatch(self.link.note)
         return self._cluster
 
-    def _on_beat(self, beat: Beat) -> int | None:
-        rise = None
-        with faults.isolated("Lines inside loops and functions are missing"):
-            rise = self.traces.sample(beat)
-            for detail in list(self._details.values()):
-                detail.malloc.on_beat()
-        if self._clock() - self._chores_done_at > _CHORES_INTERVAL_S:
+    def _on_beat(self) -> float:
+        """Do the background thread's work, and return the pause before its next turn."""
+        started, pause_s = thread_time(), _CHORES_INTERVAL_S if self.traces.all() else _IDLE_PAUSE_S
+        if self.traces.any_detailed():
+            with faults.isolated("Some samples are missing"):
+                wanted_s = self.traces.sample()
+                usual_s = max(_SAMPLING_PAUSE_S, (thread_time() - started) / _SAMPLING_SHARE)
+                pause_s = min(pause_s, usual_s, wanted_s or usual_s)
+                for detail in list(self._details.values()):
+                    detail.malloc.on_beat()
+        if self._clock() - self._chores_done_at >= _CHORES_INTERVAL_S:
             self._chores_done_at = self._clock()
             self._do_chores()
-        return rise
+        return pause_s
 
     def _do_chores(self) -> None:
         running = [trace for trace in self.traces.all() if trace.number in self.link.journalled()]

@@ -21,6 +21,7 @@ _NAMES = {
     "children": "Children",
     "shm": "/dev/shm",
     "limit": "The limit",
+    "lines": "Lines inside loops and functions",
     "device": "whole device",
     "process": "this kernel",
 }

@@ -1,11 +1,12 @@
 """Tables of lines and of stages."""
 
+import os
 from collections.abc import Iterator
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line, Stage, caught_bytes, line_movement
-from jupyter_memmagic.records.units import format_duration, format_share
-from jupyter_memmagic.records.usage import largest, movement
+from jupyter_memmagic.records.trace import Line, Stage, line_movement
+from jupyter_memmagic.records.units import format_change, format_duration, format_share
+from jupyter_memmagic.records.usage import Usage, largest, movement
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Row, Table, Text, shorten
 
@@ -20,16 +21,30 @@ def notable_lines(lines: list[Line], count: int, share: float = 0.02) -> list[Li
 
 
 def line_table(lines: list[Line]) -> Table:
+    """Return a call tree. A caller leaves its bytes to a callee that has them all."""
     named = any(wording.moved(line.gpu) for line in lines)
-    return Table([row for line in lines for row in _line_rows(line, named)], right=(2,))
+    rows: list[Row] = []
+    for line, below in zip(lines, [*lines[1:], None], strict=False):
+        is_passed_on = below is not None and below.depth > line.depth and _same_bytes(line, below)
+        rows += _line_rows(line, named, is_passed_on, marks_peak=len(lines) > 1)
+    return Table(rows, right=(2,))
+
+
+def _same_bytes(one: Line, other: Line) -> bool:
+    pairs = [
+        (a or Usage(), b or Usage()) for a, b in ((one.host, other.host), (one.gpu, other.gpu))
+    ]
+    gaps = [(a.delta_bytes or 0) - (b.delta_bytes or 0) for a, b in pairs]
+    gaps += [(a.rise_bytes or 0) - (b.rise_bytes or 0) for a, b in pairs]
+    return max(map(abs, gaps)) <= max(wording.NOISE_BYTES, line_movement(one) * 0.02)
 
 
 def shortfalls(shown: list[Line], lines: list[Line]) -> Iterator[str]:
-    """Says where the sampled lines below a statement are far from adding up to it."""
-    for statement in (line for line in shown if not line.sampled):
-        caught = caught_bytes([line for line in lines if line.within == statement.line])
-        whole = movement(statement.host)
-        if 0 < caught < 0.75 * whole and any(line.within == statement.line for line in shown):
+    """Say where the sampled lines below a statement are far from adding up to it."""
+    for statement in (line for line in shown if not line.depth):
+        inner = [line for line in lines if line.within == statement.line and line.depth == 1]
+        caught, whole = sum(movement(line.host) for line in inner), movement(statement.host)
+        if caught < 0.75 * whole and any(line.sampled and line in shown for line in inner):
             yield f"Samples placed only {format_share(caught, whole)} within line {statement.line}."
 
 
@@ -40,27 +55,50 @@ def stage_table(stages: list[Stage], count: int) -> Table:
     return Table(rows, right=(1,))
 
 
-def _line_rows(line: Line, named: bool) -> Iterator[Row]:
+def _line_rows(line: Line, named: bool, is_passed_on: bool, marks_peak: bool) -> Iterator[Row]:
     """A row for RAM and one for the GPU. Where any line has both, each row says which."""
     usages = [("RAM" * named, line.host)]
     if line.gpu and wording.moved(line.gpu):
         source = "kernel" if line.gpu_source == figures.PROCESS else line.gpu_source
         usages = [*usages[: wording.moved(line.host)], (f"GPU {line.gpu_index} {source}", line.gpu)]
     place, code = _place(line), shorten(line.source, _SOURCE_WIDTH)
-    for name, usage in usages:
+    remark = Text(", ".join(_remarks(line, marks_peak)), "faint")
+    if is_passed_on:
+        yield [Text(place, "faint"), Text(""), Text(""), Text(""), Text(code), remark]
+    for name, usage in [] if is_passed_on else usages:
         change = wording.change(usage, sampled=line.sampled)
         peak = wording.peak(usage, only_if_higher=True)
-        yield [Text(place, "faint"), Text(name, "faint"), Text(change), Text(peak), Text(code)]
-        place = code = ""
+        yield [
+            Text(place, "faint"),
+            Text(name, "faint"),
+            Text(change),
+            Text(peak),
+            Text(code),
+            remark,
+        ]
+        place, code, remark = "", "", Text("")
+
+
+def _remarks(line: Line, marks_peak: bool) -> Iterator[str]:
+    if (
+        line.rate_bytes
+        and (line.host.delta_bytes or 0) >= wording.NOISE_BYTES
+        and line.rate_bytes > 0
+    ):
+        yield f"{format_change(line.rate_bytes)} an iteration"
+    if line.at_peak and marks_peak:
+        yield "← the peak"
 
 
 def _place(line: Line) -> str:
     place = f"line {line.line}"
-    if line.cell is not None:
+    if line.file:
+        place = f"{shorten(os.path.basename(line.file), 24)} {place}"
+    elif line.cell is not None:
         place = f"In[{line.cell}] {place}"
     if line.function:
         place += f" in {shorten(line.function, 20)}"
-    return "  " * (line.within is not None) + place
+    return "  " * line.depth + place
 
 
 def _stage_row(stage: Stage) -> Row:

@@ -110,3 +110,12 @@ def test_cupy_is_read_only_once_it_has_started(driver):
         busy = kernel.trace("pool.started = True\npool.take(48)")
     assert (idle["notices"], idle["gpus"][0]["allocators"]) == ([], [])
     assert in_use(busy, position=0) == (48, 48, False)
+
+
+def test_gpu_growth_goes_to_the_line_that_allocated_not_the_one_that_waits(torch_kernel):
+    trace = torch_kernel.trace(
+        "import time\ndef step():\n    cuda.take(50)\n    time.sleep(0.1)\n"
+        "for i in range(3):\n    step()"
+    )
+    inner = {one["line"]: one["gpu"]["delta_bytes"] for one in trace["lines"] if one["depth"] == 2}
+    assert inner == {4: 150 * MIB}

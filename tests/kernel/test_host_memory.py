@@ -11,7 +11,7 @@ def test_delta_and_peak_by_statement(kernel):
     assert trace["host"]["delta_bytes"] == about(0)
     assert (trace["host"]["rise_bytes"], trace["host"]["peak_exact"]) == (about(403), True)
     figures = [(one["line"], one["host"]["delta_bytes"], one["host"]["rise_bytes"])
-               for one in trace["lines"] if not one["sampled"]]  # fmt: skip
+               for one in trace["lines"] if not one["depth"]]  # fmt: skip
     assert figures == [
         (2, about(70), about(70)),
         (4, about(0), about(333)),
@@ -52,44 +52,6 @@ def test_editor_line_numbers(kernel):
     kernel.do("\n\n%%memtrace\n\n!true \\\n  x\nspare = np.ones(30 * MIB, 'u1'); del spare")
     lines = [(one["line"], one["source"][:5]) for one in kernel.last()["lines"]]
     assert lines == [(5, "!true"), (7, "spare")]
-
-
-# Slow on any machine. `np.ones` can be over between two samples.
-SLOW_FILL = "np.random.default_rng().noncentral_f(3, 3, 1, {} * MIB // 8)"
-
-
-def test_lines_inside_a_loop(kernel):
-    trace = kernel.trace(
-        "pile = []\nfor step in range(3):\n    time.sleep(0.1)\n"
-        f"    pile.append({SLOW_FILL.format(100)})\n    time.sleep(0.1)\ndel pile"
-    )
-    sampled = {one["line"]: one for one in trace["lines"] if one["sampled"]}
-    assert line(trace, 3)["host"]["delta_bytes"] == about(300)
-    assert sampled[5]["host"]["delta_bytes"] > 200 * MIB
-    assert (sampled[5]["within"], sampled[5]["host"]["peak_exact"]) == (3, False)
-    assert all(one["host"]["rise_bytes"] < 30 * MIB for n, one in sampled.items() if n != 5)
-
-
-def test_lines_inside_a_function_from_another_cell(kernel):
-    defined = kernel.do(
-        f"\ndef prepare():\n    time.sleep(0.05)\n    scratch = {SLOW_FILL.format(200)}\n"
-        "    time.sleep(0.1)"
-    )
-    trace = kernel.trace("prepare()")
-    inner = max((o for o in trace["lines"] if o["sampled"]), key=lambda o: o["host"]["rise_bytes"])
-    assert (inner["cell"], inner["line"]) == (defined.reply["execution_count"], 4)
-    assert (inner["function"], inner["source"][:7]) == ("prepare", "scratch")
-    assert inner["host"]["rise_bytes"] > 130 * MIB
-    assert inner["host"]["delta_bytes"] == about(0, within=20)
-
-
-def test_the_line_after_an_operator_is_not_blamed_for_it(kernel):
-    trace = kernel.trace(
-        "def prepare():\n    text = b'x' * (400 * MIB)\n    sum(range(3_000_000))\n    return text\n"
-        "text = prepare()\ndel text"
-    )
-    assert line(trace, 6)["host"]["delta_bytes"] == about(400)
-    assert [one for one in trace["lines"] if one["sampled"] and one["line"] == 4] == []
 
 
 def test_quiet_recording_resets_nothing(fresh_kernel):

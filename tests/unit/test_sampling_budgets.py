@@ -3,9 +3,9 @@
 import itertools
 
 import pytest
+from jupyter_memmagic.tracing.lines.pace import Pace
 
 from jupyter_memmagic.tracing.lines import loops
-from jupyter_memmagic.tracing.lines.pace import Pace
 from tests.support.sizes import MIB
 
 BEAT_S = 0.0002

@@ -33,7 +33,9 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _is_leak(case: Case, rise: Rise, holder: Part | None) -> bool:
-    statement = next((line.source for line in case.trace.lines if line.line == rise.line), "")
+    statement = next(
+        (line.source for line in case.trace.lines if line.line == rise.line and not line.depth), ""
+    )
     if holder and (holder.bounded or _is_gathered(case, rise, holder)):
         return False
     if rise.iterations is None:

@@ -33,7 +33,7 @@ def _judge(
     def passing(usage: Usage) -> int:
         return (usage.rise_bytes or 0) - max(0, usage.delta_bytes or 0)
 
-    exact = [(line, usage) for line, usage in usages if not line.sampled]
+    exact = [(line, usage) for line, usage in usages if not line.depth]
     if not exact:
         return
     line, usage = max(exact, key=lambda pair: passing(pair[1]))

@@ -32,6 +32,10 @@ class MemMagic(Magics):
         help="Let traced code reset the peak counters of the process, PyTorch and TensorFlow. "
         "Turn this off if your own code reads them; more peaks are then sampled.",
     ).tag(config=True)
+    follow_lines = Bool(
+        True,
+        help="Measure the lines inside loops and functions. On Python 3.11 that uses sys.settrace.",
+    ).tag(config=True)
     history_size = Int(HISTORY_SIZE, min=1, help="How many traces mm.history() keeps.").tag(
         config=True
     )
@@ -40,9 +44,10 @@ class MemMagic(Magics):
         self._shell, self._tracer, self._hooks = shell, tracer, hooks
         super().__init__(shell)
 
-    @observe("reset_peaks", "history_size")
+    @observe("reset_peaks", "follow_lines", "history_size")
     def _apply_settings(self, change: object) -> None:
         self._tracer.traces.allow_resets(self.reset_peaks)
+        self._tracer.traces.follow_lines(self.follow_lines)
         self._tracer.history.keep(self.history_size)
 
     @no_var_expand

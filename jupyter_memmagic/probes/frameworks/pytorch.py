@@ -45,7 +45,8 @@ class PyTorch(Framework):
         if devices and (statistics := self._sure_statistics(devices[0].kind)):
             devices = [device for device in devices if device.kind == devices[0].kind]
             self._asked = (devices, [])
-            call_soon(statistics, [device.ordinal for device in devices], self._asked[1])
+            answers = map(statistics, [device.ordinal for device in devices])
+            call_soon(self.name, map(self._asked[1].append, answers))
         return readings + self._read_metal()
 
     def _sure_statistics(self, kind: str) -> Any:

@@ -1,32 +1,29 @@
-"""Turns statements, and the lines sampled inside them, into `Line` records."""
+"""Turns statements, and the lines inside them, into `Line` records."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.trace import Line, caught_bytes, line_movement
+from jupyter_memmagic.records.case import Loop
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.trace import Line, line_movement
 from jupyter_memmagic.records.usage import Usage, largest, movement
 from jupyter_memmagic.tracing.build.gpus import GpuTable
 from jupyter_memmagic.tracing.build.readings import Readings
 from jupyter_memmagic.tracing.measure.measurements import Measurements, Statement
 
 _MAX_LINES = 300
-# Samples land on these most often, and the growth that they see there is another line's.
-_TAKES_NOTHING = re.compile(
-    r"(?:await )?(?:(?:\w+\.)?sleep|gc\.collect|[\w.]+\.empty_cache)\([\w. ]*\)\s*(?:#|$)"
-)
 
 
 def build_lines(measured: Measurements, readings: Readings, table: GpuTable) -> list[Line]:
     lines, sampled_figures = [], readings.figures()
+    rates = {loop.line: _rate(loop) for loop in measured.loops}
     for statement in measured.statements:
         host = statement.usages.get(figures.HOST, Usage())
         if statement.line is not None:
             times = statement.started_at, statement.ended_at
-            line = Line(
-                statement.line, statement.source, readings.raised(host, figures.HOST, *times)
-            )
+            line = Line(statement.line, statement.source, readings.raised(host, figures.HOST, *times))
+            line = replace(line, rate_bytes=rates[line.line]) if line.line in rates else line
             processes = {
                 figure: readings.raised(Usage(before, after, max(before, after)), figure, *times)
                 for figure, before in statement.gpus_before.items()
@@ -35,17 +32,24 @@ def build_lines(measured: Measurements, readings: Readings, table: GpuTable) -> 
                 and (after := statement.gpus_after.get(figure)) is not None
             }
             lines.append(_with_best_gpu(line, statement.usages, processes, table))
-        sampled = _sampled_lines(statement, host, measured.target.execution_count, table)
-        if _are_telling(sampled, movement(host)):
-            lines += sampled
-    return largest(lines, _MAX_LINES, line_movement)
+        lines += _inner_lines(statement, measured.target.execution_count, table)
+    return largest(_with_one_peak(lines), _MAX_LINES, line_movement)
 
 
-def _are_telling(sampled: list[Line], whole: int) -> bool:
-    """Samples that caught little of what happened would put the lines in a chance order."""
-    return caught_bytes(sampled) >= whole / 2 or any(
-        movement(line.host) >= whole / 4 or movement(line.gpu) for line in sampled
-    )
+def _rate(loop: Loop) -> int | None:
+    first, last = loop.samples[len(loop.samples) // 4], loop.samples[-1]
+    if figures.HOST not in first.sizes.keys() & last.sizes.keys() or first is last:
+        return None
+    return (last.sizes[figures.HOST] - first.sizes[figures.HOST]) // (last.iteration - first.iteration)
+
+
+def _with_one_peak(lines: list[Line]) -> list[Line]:
+    """Mark the line under which RAM was highest: the innermost that is known."""
+    tops = [line for line in lines if not line.depth and (line.host.rise_bytes or 0) >= MIB]
+    top = max(tops, key=lambda line: line.host.peak_bytes or 0, default=None)
+    within = top.line if top else None
+    marked = next((line for line in lines if line.at_peak and line.within == within), top)
+    return [replace(line, at_peak=line is marked) if line.at_peak or line is marked else line for line in lines]
 
 
 def _with_best_gpu(
@@ -58,28 +62,35 @@ def _with_best_gpu(
     return by_process if movement(by_process.gpu) or not by_allocator.gpu else by_allocator
 
 
-def _sampled_lines(
-    statement: Statement, host: Usage, own_cell: int | None, table: GpuTable
-) -> list[Line]:
+def _inner_lines(statement: Statement, own_cell: int | None, table: GpuTable) -> Iterator[Line]:
+    host = statement.usages.get(figures.HOST, Usage())
     resting = Usage(host.before_bytes, host.before_bytes, host.before_bytes)
-    found: dict[tuple[int, str, int], Line] = {}
     for inner in statement.inner:
+        usages = {
+            figure: _within(usage, statement.usages[figure], inner.sampled)
+            for figure, usage in inner.usages.items()
+        }
         line = Line(
             inner.line,
             inner.source,
-            inner.usages.get(figures.HOST, resting),
-            sampled=True,
+            usages.get(figures.HOST, resting),
+            sampled=inner.sampled,
             within=statement.line,
             function=inner.function,
             cell=None if inner.cell == own_cell else inner.cell,
+            file=inner.file,
+            depth=inner.depth,
+            at_peak=inner.at_peak,
         )
-        is_apart = line.cell is not None or line.line != statement.line
-        key = (line.cell or 0, line.source, line.line)
-        # A comprehension is a frame of its own, on the line of the frame that runs it.
-        is_best = key not in found or movement(line.host) > movement(found[key].host)
-        if is_apart and is_best and not _TAKES_NOTHING.match(line.source):
-            found[key] = _with_gpu(line, inner.usages, table)
-    return sorted(found.values(), key=lambda line: (bool(line.function), line.cell or 0, line.line))
+        yield _with_gpu(line, usages, table)
+
+
+def _within(part: Usage, whole: Usage, sampled: bool) -> Usage:
+    """Return a line's figures, no higher than its statement's, which may also have freed memory."""
+    start = part.before_bytes or 0
+    kept = min(part.delta_bytes or 0, max(0, whole.delta_bytes or 0))
+    most = min(part.rise_bytes or 0, whole.rise_bytes or 0)
+    return Usage(start, start + kept, start + most, whole.peak_exact and not sampled)
 
 
 def _with_gpu(line: Line, usages: Mapping[str, Usage], table: GpuTable) -> Line:

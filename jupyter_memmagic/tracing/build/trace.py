@@ -28,6 +28,8 @@ def build_case(measured: Measurements, summary: Summary) -> Case:
     unknown = {f: _reason(f, summary) for f, usage in usages.items() if usage.delta_bytes is None}
     if limit is None:
         unknown["limit"] = (not target.detailed and summary.fault) or _reason(figures.HOST, summary)
+    if measured.why_no_inner_lines:
+        unknown["lines"] = measured.why_no_inner_lines
     if cluster.why_unknown:
         unknown["workers"] = cluster.why_unknown
     loops = [_in_timeline(loop, start, table) for loop in measured.loops]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from jupyter_memmagic.tracing.sources import Place, Stack
+from jupyter_memmagic.tracing.sources import Stack
 
 _MAX_BLOCKS = 2000
 
@@ -17,20 +17,23 @@ class Share(NamedTuple):
 
 
 class Ledger:
-    """Growth that has not been given back. A fall cancels a rise of its size, else the latest."""
+    """Growth that has not been given back, for each line and for each of its callers.
+
+    A fall cancels a rise of its size, else the latest.
+    """
 
     def __init__(self) -> None:
         self._blocks: list[tuple[Stack, int]] = []
         self._open = False
-        self._kept: dict[Place, int] = defaultdict(int)
-        self._most: dict[Place, int] = defaultdict(int)
-        self._base: dict[Place, int] = {}
+        self._kept: dict[Stack, int] = defaultdict(int)
+        self._most: dict[Stack, int] = defaultdict(int)
+        self._base: dict[Stack, int] = {}
 
     def grow(self, owner: Stack, size: int, base: int) -> None:
         if size:
             self._credit(owner, size)
-            for place in owner:
-                self._base.setdefault(place, base)
+            for depth in range(len(owner)):
+                self._base.setdefault(owner[: depth + 1], base)
             if self._open and self._blocks[-1][0] == owner:
                 size += self._blocks.pop()[1]
             self._blocks.append((owner, size))
@@ -51,10 +54,10 @@ class Ledger:
             else:
                 self._blocks[index] = (owner, held - freed)
 
-    def shares(self) -> dict[Place, Share]:
+    def shares(self) -> dict[Stack, Share]:
         return {p: Share(base, self._kept[p], self._most[p]) for p, base in self._base.items()}
 
     def _credit(self, owner: Stack, size: int) -> None:
-        for place in set(owner):
-            self._kept[place] += size
-            self._most[place] = max(self._most[place], self._kept[place])
+        for path in (owner[: depth + 1] for depth in range(len(owner))):
+            self._kept[path] += size
+            self._most[path] = max(self._most[path], self._kept[path])

@@ -11,7 +11,7 @@ from jupyter_memmagic.records.curve import Point
 from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.trace import Limit, Stage, Status, TraceKind
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.tracing.lines.sampling import InnerLine
+from jupyter_memmagic.tracing.lines.tree import InnerLine
 
 MAX_STAGES = 500
 
@@ -80,6 +80,7 @@ class Measurements:
     loops: Sequence[Loop] = ()
     stages: Sequence[Stage] = ()
     marks_dropped: bool = False
+    why_no_inner_lines: str | None = None
     devices: Mapping[str, FrameworkDevice] = field(default_factory=dict)
     # The variables that decide which card a device number means.
     cuda_environment: Mapping[str, str] = field(default_factory=dict)

@@ -14,7 +14,13 @@ from jupyter_memmagic.tracing.measure.span import Level, Reading
 class Meter:
     """A probe that fails costs its own figures and a notice, until `forgive` is called."""
 
-    def __init__(self, process: ProcessProbe, frameworks: Sequence[Framework]) -> None:
+    def __init__(
+        self,
+        process: ProcessProbe,
+        frameworks: Sequence[Framework],
+        pulse: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._pulse = pulse
         self.memory = ProcessMemory()
         # The latest reading of each allocator, by a key such as `torch:cuda:0`.
         self.allocators: dict[str, AllocatorReading] = {}
@@ -43,6 +49,10 @@ class Meter:
                     reserved = Level(allocator.reserved, allocator.reserved_peak)
                     reading[figures.gpu_figure(key, figures.reserved_part(name))] = reserved
         return reading
+
+    def pulse(self) -> object:
+        """Return a cheap value that changes whenever a figure may have; None if there is none."""
+        return None if self.allocators else self._pulse()
 
     def devices(self) -> dict[str, FrameworkDevice]:
         """Return each allocator's device, with its UUID where the CUDA driver can tell it."""

@@ -9,8 +9,8 @@ from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.lines.activity import Beat
-from jupyter_memmagic.tracing.lines.sampling import LineSamples
+from jupyter_memmagic.tracing.lines.follower import Follower
+from jupyter_memmagic.tracing.lines.tree import LineTree
 from jupyter_memmagic.tracing.measure.measurements import (
     MAX_STAGES,
     Measurements,
@@ -19,7 +19,7 @@ from jupyter_memmagic.tracing.measure.measurements import (
     Target,
 )
 from jupyter_memmagic.tracing.measure.span import Reading, Span
-from jupyter_memmagic.tracing.sources import Sources, Stack
+from jupyter_memmagic.tracing.sources import Sources
 
 _MAX_SPIKES = 200
 
@@ -29,7 +29,8 @@ class _Running(NamedTuple):
     source: str
     span: Span
     gpus_before: Sizes
-    samples: LineSamples
+    tree: LineTree
+    follower: Follower | None
 
 
 class OpenTrace:
@@ -46,6 +47,7 @@ class OpenTrace:
         self._running: _Running | None = None
         self._stages: list[Stage] = []
         self._marks_dropped = False
+        self._why_no_inner_lines: str | None = None
         self._curves: dict[str, Thinner] = defaultdict(Thinner)
         self._spikes: list[Spike] = []
         for figure, level in reading.items():
@@ -58,10 +60,8 @@ class OpenTrace:
     def is_running(self, line: int) -> bool:
         return self._running is not None and self._running.line == line
 
-    def observe(
-        self, time_s: float, reading: Reading, stack: Stack = (), beat: Beat | None = None
-    ) -> int | None:
-        """Take a reading. If memory rose notably, return by how much it passed its peak."""
+    def observe(self, time_s: float, reading: Reading) -> int:
+        """Take a reading. Return by how much the running statement has passed its peak."""
         since = self._span.ended_at
         earlier = {figure: gauge.last for figure, gauge in self._span.gauges.items()}
         sizes = {figure: level.size for figure, level in reading.items()}
@@ -74,16 +74,13 @@ class OpenTrace:
             if high > max(sizes[figure], earlier.get(figure, 0)) + MIB:
                 self._add_spike(Spike(figure, since, time_s, high))
         if self._running is None:
-            return None
-        span = self._running.span
+            return 0
+        span, follower = self._running.span, self._running.follower
         seen = {figure: gauge.seen for figure, gauge in span.gauges.items()}
         highs = {f: h for f, h in span.observe(time_s, reading).items() if is_line_figure(f)}
-        self._running.samples.add(earlier, sizes, highs, stack, beat)
-        since_last = max((high - earlier.get(f, 0) for f, high in highs.items()), default=0)
-        past_peak = max((high - seen.get(f, 0) for f, high in highs.items()), default=0)
-        # Small ups and downs below the peak so far are the churn of ordinary work.
-        notable = since_last > (MIB / 2 if past_peak > 0 else 8 * MIB)
-        return max(0, past_peak) if notable else None
+        if follower:
+            self._running.tree.add(follower.owner, earlier, sizes, highs)
+        return max([0, *(high - seen.get(figure, 0) for figure, high in highs.items())])
 
     def rebase(self, reading: Reading) -> None:
         self._span.rebase(reading)
@@ -91,17 +88,29 @@ class OpenTrace:
         if self._running:
             self._running.span.rebase(reading)
 
-    def begin_statement(self, line: int | None, source: str, reading: Reading, gpus: Sizes) -> None:
+    def begin_statement(
+        self,
+        line: int | None,
+        source: str,
+        reading: Reading,
+        gpus: Sizes,
+        follower: Follower | None = None,
+        callers: int = 0,
+    ) -> None:
         self.end_statement(gpus)
         span = Span(self._span.ended_at, reading)
-        self._running = _Running(line, source, span, gpus, LineSamples())
+        self._running = _Running(line, source, span, gpus, LineTree(callers), follower)
+
+    def lack_inner_lines(self, reason: str | None) -> None:
+        self._why_no_inner_lines = reason
 
     def end_statement(self, gpus: Sizes) -> None:
         running, self._running = self._running, None
         if running:
-            line, source, span, gpus_before, samples = running
+            line, source, span, gpus_before, tree, follower = running
             usages = {f: span.usage(f) for f in span.gauges if is_line_figure(f)}
-            times, inner = (span.started_at, span.ended_at), tuple(samples.lines(self._sources))
+            inner = tuple(tree.lines(self._sources, follower, line)) if follower else ()
+            times = (span.started_at, span.ended_at)
             self._statements.append(
                 Statement(line, source, *times, usages, gpus_before, gpus, inner)
             )
@@ -126,6 +135,7 @@ class OpenTrace:
             statements=tuple(self._statements),
             stages=tuple(self._stages),
             marks_dropped=self._marks_dropped,
+            why_no_inner_lines=self._why_no_inner_lines,
         )
 
     def _add_spike(self, spike: Spike) -> None:

@@ -1,5 +1,6 @@
 """The traces that are open. They share the peak counters, so every reading goes to them all."""
 
+import sys
 import threading
 from collections.abc import Callable
 
@@ -7,7 +8,8 @@ from jupyter_memmagic.probes.frames import current_frame
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.lines.activity import Beat
+from jupyter_memmagic.safety import faults, signals
+from jupyter_memmagic.tracing.lines.follower import Follower
 from jupyter_memmagic.tracing.measure.measurements import Target
 from jupyter_memmagic.tracing.measure.meter import Meter
 from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
@@ -18,7 +20,17 @@ from jupyter_memmagic.tracing.sources import Sources
 class OpenTraces:
     """Any thread may call it. It alone reads the meter, and never waits for another process."""
 
-    def __init__(self, meter: Meter, sources: Sources, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        meter: Meter,
+        sources: Sources,
+        clock: Callable[[], float],
+        wake: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._wake, self._follows_lines = wake, True
+        self._follower: Follower | None = None
+        self._pulse: object = None
+        self._is_observing = False
         self._resets_allowed = True
         self._meter, self._sources, self._clock = meter, sources, clock
         self._lock = threading.RLock()
@@ -26,6 +38,16 @@ class OpenTraces:
 
     def allow_resets(self, allowed: bool) -> None:
         self._resets_allowed = allowed
+
+    def follow_lines(self, wanted: bool) -> None:
+        self._follows_lines = wanted
+
+    def _why_no_inner_lines(self, trace: OpenTrace) -> str | None:
+        if not self._follows_lines:
+            return "MemMagic.follow_lines is off"
+        if trace.thread != threading.main_thread().ident:
+            return "only the main thread's are followed"
+        return self._follower.why_not if self._follower else None
 
     def all(self) -> list[OpenTrace]:
         """Return them, the oldest first."""
@@ -46,18 +68,21 @@ class OpenTraces:
             if target.detailed and self._may_reset(target):
                 reading = self._reset(reading, allocators=self.may_reset_all(target))
             trace = OpenTrace(number, target, self._sources, self._clock(), reading)
-            if target.detailed:
-                trace.begin_statement(None, "", reading, gpus)
             self._open.append(trace)
+            if target.kind == "block":
+                self._begin(trace, None, "", reading, gpus)
+            elif target.detailed:
+                trace.begin_statement(None, "", reading, gpus)
             return trace
 
     def begin_statement(self, trace: OpenTrace, line: int, source: str, gpus: Sizes) -> None:
         with self._lock:
-            trace.begin_statement(line, source, self._start_afresh(), gpus)
+            self._begin(trace, line, source, self._start_afresh(), gpus)
 
     def end_statement(self, trace: OpenTrace, gpus: Sizes) -> None:
         with self._lock:
             self._observe()
+            trace.lack_inner_lines(self._why_no_inner_lines(trace))
             trace.end_statement(gpus)
 
     def mark(self, name: str) -> None:
@@ -74,10 +99,12 @@ class OpenTraces:
                     self._observe()
                 finally:
                     self._open.remove(trace)
+                    self._stop_following()
 
     def close_all(self) -> None:
         with self._lock:
             self._open.clear()
+            self._stop_following()
             self._meter.close()
 
     def sizes(self, from_afar: bool = False) -> Sizes:
@@ -85,19 +112,69 @@ class OpenTraces:
         with self._lock:
             return {figure: level.size for figure, level in self._meter.read(from_afar).items()}
 
-    def sample(self, beat: Beat) -> int | None:
-        """Take a reading on the background thread. Return what `OpenTrace.observe` does."""
+    def sample(self) -> float | None:
+        """Take a reading on the background thread. Return how soon another is wanted, if so."""
         with self._lock:
-            if not self.any_detailed():
-                return None
-            stacks = [self._sources.stack(current_frame(trace.thread)) for trace in self._open]
-            now, reading = self._clock(), self._meter.read(from_afar=True)
-            pairs = zip(self._open, stacks, strict=True)
-            rises = [trace.observe(now, reading, stack, beat) for trace, stack in pairs]
-            host = reading.get(figures.HOST)
-            if host and (host.mark or 0) > host.size + MIB and self._may_reset():
-                self._reset(reading)
-            return max((rise for rise in rises if rise is not None), default=None)
+            follower, main = self._follower, threading.main_thread().ident or 0
+            if follower:
+                follower.avoid_compilers()
+                follower.before_sample(current_frame(main))
+            risen = self._read_and_reset(from_afar=True)
+            return follower.after_sample(current_frame(main), risen) if follower else None
+
+    def abandon(self) -> None:
+        """In a forked child: follow no lines. No lock is safe to take here."""
+        if self._follower:
+            self._follower.stop()
+
+    def _begin(
+        self, trace: OpenTrace, line: int | None, source: str, reading: Reading, gpus: Sizes
+    ) -> None:
+        if not self._follows_lines or trace.thread != threading.main_thread().ident:
+            trace.begin_statement(line, source, reading, gpus)
+            return
+        follower = self._follower = self._follower or self._new_follower()
+        # A block's own frame is running already, and is one of its lines.
+        callers = len(self._sources.frames(sys._getframe())) - (line is None)
+        trace.begin_statement(line, source, reading, gpus, follower, max(0, callers))
+        follower.avoid_compilers()
+        follower.begin_statement(sys._getframe())
+
+    def _new_follower(self) -> Follower:
+        if sys.version_info >= (3, 12):
+            from jupyter_memmagic.tracing.lines.monitoring import MonitoringFollower
+
+            return MonitoringFollower(self._sources, self._read_for_line)
+        if sys.version_info >= (3, 11):
+            from jupyter_memmagic.tracing.lines.settrace import SettraceFollower
+
+            return SettraceFollower(self._sources, self._read_for_line, self._wake)
+        return Follower(self._sources, self._read_for_line)
+
+    def _stop_following(self) -> None:
+        main = threading.main_thread().ident
+        if self._follower and not any(t.target.detailed and t.thread == main for t in self._open):
+            follower, self._follower = self._follower, None
+            follower.stop()
+
+    def _read_for_line(self) -> int:
+        """Take a reading as the main thread leaves a line, unless it is sure to show no change."""
+        pulse = self._meter.pulse()
+        if pulse is not None and pulse == self._pulse:
+            return 0
+        with signals.held(), faults.isolated("Some lines' figures are missing"), self._lock:
+            if not self._is_observing:  # Else the line is a finalizer's, in the midst of a reading.
+                risen, self._pulse = self._read_and_reset(), self._meter.pulse()
+                return risen
+        return 0
+
+    def _read_and_reset(self, from_afar: bool = False) -> int:
+        """Take a reading, and after a spike lower the mark so that the next one shows too."""
+        reading, risen = self._read(from_afar)
+        host = reading.get(figures.HOST)
+        if host and (host.mark or 0) > host.size + MIB and self._may_reset():
+            self._reset(reading)
+        return risen
 
     def _may_reset(self, *opening: Target) -> bool:
         targets = [*opening, *(trace.target for trace in self.all())]
@@ -109,10 +186,15 @@ class OpenTraces:
         return self._reset(reading) if self._may_reset() else reading
 
     def _observe(self) -> Reading:
-        now, reading = self._clock(), self._meter.read()
-        for trace in self._open:
-            trace.observe(now, reading)
-        return reading
+        return self._read(from_afar=False)[0]
+
+    def _read(self, from_afar: bool) -> tuple[Reading, int]:
+        self._is_observing = True
+        try:
+            now, reading = self._clock(), self._meter.read(from_afar)
+            return reading, max([trace.observe(now, reading) for trace in self._open], default=0)
+        finally:
+            self._is_observing = False
 
     def _reset(self, reading: Reading, allocators: bool = False) -> Reading:
         """Reset peak counters that every open trace has just read."""

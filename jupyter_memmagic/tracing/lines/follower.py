@@ -1,0 +1,119 @@
+"""Knows which of the user's lines the main thread is in, and has a reading taken as it moves on.
+
+Every reading, by any thread, is credited to `owner`. Where a stretch of code is not followed,
+for lack of time, the owner is a loop or a caller that is sure to include it.
+"""
+
+from collections.abc import Callable
+from time import perf_counter, thread_time
+from types import CodeType, FrameType
+
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.tracing.lines import torch_compile
+from jupyter_memmagic.tracing.lines.bytecode import CodeLoop, loops_of
+from jupyter_memmagic.tracing.sources import Place, Sources, Stack
+
+# No line takes memory worth telling in less time than this.
+_QUICK_S = 30e-6
+# New memory pays for its own readings, with about a tenth of the time that it takes to get.
+_EARNED_S_A_BYTE = 20e-6 / MIB
+# A trace's first readings are free, so that a short cell is followed in full.
+_FREE_READINGS_S = 0.015
+# An event that seems to take longer has waited for the GIL or for a core.
+_LONGEST_EVENT_S = 20e-6
+
+
+class Follower:
+    """The part that both kinds of line event share. Alone it follows nothing, and says why.
+
+    `read` takes a reading, and returns by how many bytes memory has passed its peak.
+    """
+
+    why_not: str | None = "Python 3.10 would keep local variables alive; it takes 3.11 or later"
+
+    def __init__(self, sources: Sources, read: Callable[[], int]) -> None:
+        self.owner: Stack = ()
+        self._sources, self._read = sources, read
+        self._frame_id = 0
+        self._read_at = self._left_at = 0.0
+        self._free_s = _FREE_READINGS_S
+        self._codes: dict[tuple[str, str], list[CodeType]] = {}
+        self._loops: dict[int, list[CodeLoop]] = {}
+        # The lines that have been left unfollowed at some time, by file.
+        self._missed: dict[str, set[int]] = {}
+
+    def begin_statement(self, frame: FrameType | None) -> None:
+        """Follow from here on. `frame` is the user's, where that is running already."""
+
+    def stop(self) -> None:
+        """Follow no more."""
+
+    def before_sample(self, frame: FrameType | None) -> None:
+        """The background thread is about to take a reading. `frame` is the main thread's."""
+
+    def after_sample(self, frame: FrameType | None, earned_bytes: int) -> float | None:
+        """It has taken it. Return how soon it should come again, if sooner than usual."""
+        return None
+
+    def avoid_compilers(self) -> None:
+        if not self.why_not and not torch_compile.hide(self._entries()):
+            self._give_way("before PyTorch 2.7, torch.compile cannot be kept away from them")
+
+    def _entries(self) -> list[CodeType]:
+        """Return the code of the callbacks that Python calls."""
+        return []
+
+    def _give_way(self, reason: str = "a debugger or another tool traces the code") -> None:
+        self.why_not, self.owner = self.why_not or reason, ()
+        self.stop()
+
+    def was_missed(self, place: Place) -> bool:
+        return place.line in self._missed.get(place.filename, ())
+
+    def is_in_loop(self, place: Place) -> bool:
+        codes = self._codes.get((place.filename, place.function), ())
+        return any(place.line in loop.lines for code in codes for loop in self._loops_of(code))
+
+    def _meet(self, code: CodeType) -> None:
+        known = self._codes.setdefault((code.co_filename, code.co_name), [])
+        if code.co_name != "<module>" and not any(code is other for other in known):
+            known.append(code)
+
+    def _loops_of(self, code: CodeType) -> list[CodeLoop]:
+        if id(code) not in self._loops:
+            self._codes.setdefault(("", ""), []).append(code)  # Its id must stay its own.
+            self._loops[id(code)] = loops_of(code)
+        return self._loops[id(code)]
+
+    def _miss(self, code: CodeType, lines: range | None = None) -> None:
+        missed = lines or (line for _, _, line in code.co_lines() if line)
+        self._missed.setdefault(code.co_filename, set()).update(missed)
+
+    def _leave_line(self, now: float) -> float:
+        """Take a reading if the line may have moved memory. Return the seconds earned, or lost."""
+        self._left_at = now
+        if now - self._read_at < _QUICK_S:
+            return 0.0
+        started_s = thread_time()
+        net_s = self._earned_s(self._read()) - (thread_time() - started_s)
+        free_s = min(self._free_s, max(0.0, -net_s))
+        self._free_s -= free_s
+        self._read_at = self._left_at = perf_counter()
+        return net_s + free_s
+
+    def _event_cost_s(self) -> float:
+        """Return the time since `_left_at`, and move that to now."""
+        since, self._left_at = self._left_at, perf_counter()
+        return min(self._left_at - since, _LONGEST_EVENT_S)
+
+    def _enter_line(self, frame: FrameType, line: int) -> None:
+        code = frame.f_code
+        if id(frame) == self._frame_id and self.owner and self.owner[-1].function == code.co_name:
+            self.owner = (*self.owner[:-1], Place(code.co_filename, line, code.co_name))
+        else:
+            callers = self._sources.stack(frame.f_back)
+            self.owner = (*callers, Place(code.co_filename, line, code.co_name))
+            self._frame_id = id(frame)
+
+    def _earned_s(self, new_bytes: int) -> float:
+        return new_bytes * _EARNED_S_A_BYTE
