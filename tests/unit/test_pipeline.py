@@ -47,7 +47,9 @@ def process():
 
 @pytest.fixture
 def traces(process):
-    return OpenTraces(Meter(process, []), Sources(), lambda: process.now)
+    traces = OpenTraces(Meter(process, []), Sources(), lambda: process.now)
+    traces.follow_lines(False)  # This file would count as the user's.
+    return traces
 
 
 def close(traces, trace, **summary):

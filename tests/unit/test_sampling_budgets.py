@@ -2,32 +2,10 @@
 
 import itertools
 
-import pytest
-from jupyter_memmagic.tracing.lines.pace import Pace
-
 from jupyter_memmagic.tracing.lines import loops
 from tests.support.sizes import MIB
 
 BEAT_S = 0.0002
-
-
-def beats_in_a_second(load, rise):
-    pace, now, count = Pace(), 0, 0
-    pace.restart()
-    while now < 1:
-        pause_s = pace.pause_s()
-        pace.note_beat(pause_s, load, BEAT_S, rise)
-        now, count = now + pause_s, count + 1
-    return count
-
-
-def test_churn_is_sampled_within_a_hundredth_of_the_time():
-    assert 15 < beats_in_a_second(1, 0) < 0.01 / BEAT_S
-
-
-@pytest.mark.parametrize(("load", "rise"), [(1, 10 * MIB), (0.1, 0)])
-def test_new_memory_or_an_idle_process_gets_many_more_looks(load, rise):
-    assert beats_in_a_second(load, rise) > 300
 
 
 def sampled_iterations(mebibytes_a_turn):

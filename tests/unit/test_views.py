@@ -66,7 +66,7 @@ def test_samples_that_miss_much_of_a_loop_say_so(in_loop, admitted):
     lines = [
         Line(2, "for n in range(9):", usage(0, 300, 300)),
         Line(3, "grow()", **inner),
-        Line(7, "pile.append(x)", **inner, function="grow"),
+        Line(7, "pile.append(x)", **inner, function="grow", depth=2),
     ]
     text = repr(Trace(host=usage(0, 300, 300), lines=lines))
     assert (f"Samples placed only {in_loop} of 300 MiB within line 2." in text) == admitted

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.case import Loop
-from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.trace import Line, line_movement
+from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage, largest, movement
 from jupyter_memmagic.tracing.build.gpus import GpuTable
 from jupyter_memmagic.tracing.build.readings import Readings
@@ -22,7 +22,9 @@ def build_lines(measured: Measurements, readings: Readings, table: GpuTable) -> 
         host = statement.usages.get(figures.HOST, Usage())
         if statement.line is not None:
             times = statement.started_at, statement.ended_at
-            line = Line(statement.line, statement.source, readings.raised(host, figures.HOST, *times))
+            line = Line(
+                statement.line, statement.source, readings.raised(host, figures.HOST, *times)
+            )
             line = replace(line, rate_bytes=rates[line.line]) if line.line in rates else line
             processes = {
                 figure: readings.raised(Usage(before, after, max(before, after)), figure, *times)
@@ -40,7 +42,9 @@ def _rate(loop: Loop) -> int | None:
     first, last = loop.samples[len(loop.samples) // 4], loop.samples[-1]
     if figures.HOST not in first.sizes.keys() & last.sizes.keys() or first is last:
         return None
-    return (last.sizes[figures.HOST] - first.sizes[figures.HOST]) // (last.iteration - first.iteration)
+    return (last.sizes[figures.HOST] - first.sizes[figures.HOST]) // (
+        last.iteration - first.iteration
+    )
 
 
 def _with_one_peak(lines: list[Line]) -> list[Line]:
@@ -49,7 +53,10 @@ def _with_one_peak(lines: list[Line]) -> list[Line]:
     top = max(tops, key=lambda line: line.host.peak_bytes or 0, default=None)
     within = top.line if top else None
     marked = next((line for line in lines if line.at_peak and line.within == within), top)
-    return [replace(line, at_peak=line is marked) if line.at_peak or line is marked else line for line in lines]
+    return [
+        replace(line, at_peak=line is marked) if line.at_peak or line is marked else line
+        for line in lines
+    ]
 
 
 def _with_best_gpu(

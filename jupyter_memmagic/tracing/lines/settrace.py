@@ -23,13 +23,15 @@ from jupyter_memmagic.tracing.sources import Sources, Stack
 _SHARE = 0.015
 _ALLOWANCE_S, _MOST_CREDIT_S = 0.012, 0.02
 # What Python spends outside our callback: on a line, and on a call with the slower code around it.
-_LINE_S, _CALL_S = 0.3e-6, 2e-6
+_LINE_S, _CALL_S = 1e-6, 4e-6
 # Turning on costs a handover of the GIL and a reading.
 _RESUME_S = 0.0003
+# It is not worth turning on for less.
+_BURST_S = 0.002
 # A quick loop is known after this many lines in a row.
 _QUICK_EVENTS = 60
 # For so long, the end of a quick loop is watched for at every handover of the GIL.
-_WATCH_S, _WATCH_PAUSE_S, _LOOK_S = 0.1, 0.0001, 0.0001
+_WATCH_S, _WATCH_PAUSE_S, _LOOK_S = 0.1, 0.0001, 0.0006
 # Code that uses these must not find our trace function.
 _TRACING_NAMES = frozenset({"gettrace", "settrace", "set_trace", "breakpoint"})
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -55,7 +57,7 @@ class SettraceFollower(Follower):
         # While off: the lines that were running when last seen. Their frames have `_mark`.
         self._last_seen: Stack = ()
         self._mark = self._function
-        self._off_at, self._is_watching = 0.0, False
+        self._watch_until, self._is_watching = 0.0, False
         # While off inside a call: a reference that dies as it returns, and the lines that made it.
         self._returned: weakref.ref[_TraceFunction] | None = None
         self._callers: Stack = ()
@@ -86,12 +88,16 @@ class SettraceFollower(Follower):
         if self._is_on or self.why_not:
             return None
         self._credit_s += self._earned_s(earned_bytes)
-        is_early = perf_counter() - self._off_at < _WATCH_S
+        is_early = perf_counter() < self._watch_until
+        self._credit_s -= _LOOK_S * is_early
         self._is_watching = self._balance_s() > 0 and is_early and self._is_in_same_loop(frame)
-        if self._is_watching or self._credit_s < 0:
-            self._credit_s -= _LOOK_S * self._is_watching
+        if self._is_watching:
             self._note_off(frame)
-            return _WATCH_PAUSE_S if self._is_watching else -self._credit_s / _SHARE
+            return _WATCH_PAUSE_S
+        self._watch_until = 0.0
+        if self._credit_s < _BURST_S:
+            self._note_off(frame)
+            return None
         self._credit_s -= _RESUME_S
         self._listen(frame)
         call_soon("settrace", self._turn_on())
@@ -178,14 +184,16 @@ class SettraceFollower(Follower):
             sys.settrace(None)
         self._returned = None
         self._note_off(frame)
-        self._is_on, self._is_watching, self._off_at = False, False, perf_counter()
+        self._is_on = self._is_watching = False
         frames = self._sources.frames(frame)
         if len(frames) > 1 and not frames[-1].f_code.co_flags & _RESUMABLE:
             # A frame lets go of its trace function as it returns, which tells us so for free.
             frames[-1].f_trace = own = _TraceFunction(self._on_event)
             self._returned = weakref.ref(own, functools.partial(next, self._turn_on()))
             self._callers = self._last_seen[:-1]
-        self._wake()
+        if self._quick_events > _QUICK_EVENTS and self._credit_s > 0:
+            self._watch_until = perf_counter() + _WATCH_S
+            self._wake()
 
     def _turn_on(self) -> Iterator[None]:
         """Return an iterator, all C, that sets our trace function unless another is set."""
