@@ -66,6 +66,8 @@ def headline(crash: Crash) -> str:
 
 def kernel_died(crash: Crash, signs: Signs) -> Finding:
     sentences, limit = [headline(crash)], crash.limit
+    if inner := crash.innermost:
+        sentences.append(f"It was last seen in `{inner.function}`, at {inner.place}.")
     on_gpus = sum(gpu.shared.after_bytes or 0 for gpu in crash.gpus if gpu.shared)
     if limit:
         taken = f"{format_share(limit.used_bytes, limit.bytes)} ({limit.name})"

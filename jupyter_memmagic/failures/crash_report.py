@@ -6,12 +6,13 @@ from dataclasses import replace
 from jupyter_memmagic.diagnosis.death import Signs, kernel_died, verdict
 from jupyter_memmagic.journal.digest import Digest
 from jupyter_memmagic.journal.limits import restore_limit
-from jupyter_memmagic.journal.rows import Death, HolderItem
+from jupyter_memmagic.journal.rows import Death, FrameItem, HolderItem
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Curve, Point, thin
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.records.gpu import Card, Gpu, build_gpu
 from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.stack import Frame
 from jupyter_memmagic.records.usage import Usage
 
 _IDLE_SHOWN_S = 60.0
@@ -69,6 +70,7 @@ def crash_of(digest: Digest) -> Crash | None:
         limit=limit,
         gpus=[_gpu(card, curves) for card in cards],
         timeline=dict(_timeline(curves, cards, start)),
+        innermost=_frame(line["inner"]) if line and "inner" in line else None,
     )
     return replace(crash, findings=[kernel_died(crash, signs)])
 
@@ -96,6 +98,10 @@ def _usage(curves: dict[str, list[Point]], figure: str) -> Usage:
 def _holder(item: HolderItem) -> Holder:
     named = item["name"], item["type"], item["device"]
     return Holder(*named, item["bytes"], cell=item["cell"], accuracy=item["accuracy"] or "exact")
+
+
+def _frame(item: FrameItem) -> Frame:
+    return Frame(item["function"], item["file"], item["line"], "user", item["source"])
 
 
 def _gpu(card: Card, curves: dict[str, list[Point]]) -> Gpu:

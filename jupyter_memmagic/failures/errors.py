@@ -9,7 +9,7 @@ from typing import Any
 
 from jupyter_memmagic.diagnosis.oom.reading import Message, read_message
 from jupyter_memmagic.heap import inspection
-from jupyter_memmagic.tracing.sources import Sources
+from jupyter_memmagic.tracing.sources import Place, Sources
 
 _MAX_CHAIN = 20
 _MAX_CHARACTERS = 100_000
@@ -25,11 +25,15 @@ def read_error(error: BaseException, sources: Sources | None) -> Message | None:
     cause, message = found[0]
     frames = [*_frames(error), *(() if cause is error else _frames(cause))]
     message = locate(replace(message, layer=message.layer or _layer(frames)), sources)
-    for frame, line in reversed(frames) if sources else ():
-        filename = frame.f_code.co_filename
-        if sources and (cell := sources.cell(filename)):
-            number = sources.locate(filename, line)[0]
+    if sources is None:
+        return message
+    places = [Place(f.f_code.co_filename, line, f.f_code.co_name) for f, line in reversed(frames)]
+    for place in (place for place in places if sources.is_users(place.filename)):
+        if cell := sources.cell(place.filename):
+            number = cell.editor_line(place.line)
             return replace(message, execution_count=cell.execution_count, line=number)
+        if message.innermost is None and sources.file(place.filename):
+            message = replace(message, innermost=sources.frame(place))
     return message
 
 

@@ -12,11 +12,10 @@ from jupyter_memmagic.records.holder import CPU, Breakdown, Holder
 from jupyter_memmagic.records.holdings import holders_of
 from jupyter_memmagic.records.units import MIB
 
+_TO_16_BITS = "float32 as a 16-bit float, if precise enough"
 _HALVED = {
     **dict.fromkeys(("d", "float64", "torch.float64"), "float64 as float32"),
-    **dict.fromkeys(
-        ("f", "float32", "torch.float32"), "float32 as a 16-bit float, if precise enough"
-    ),
+    **dict.fromkeys(("f", "float32", "torch.float32"), _TO_16_BITS),
     **dict.fromkeys(("l", "q", "int64", "torch.int64"), "int64 as int32, if the values fit"),
 }
 _WITHOUT_GRAPH = "keep values without their autograd graph, with `.item()` or `.detach()`"
@@ -31,11 +30,14 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     name, value = _resolve(expression, {root.name: root.value for root in everything})
     target, others = Root(name, value), [root for root in everything if root.name != name]
     walk = Walk(ASKED_BUDGET_S, watch=True)
-    part = walk.run([target, *others]).roots[name]
+    census = walk.run([target, *others])
+    part = census.roots[name]
     savings: Counter[str] = Counter()
     for claim in walk.buffers:
         if _is_within(claim.part.name, name) and claim.buffer.dtype in _HALVED:
             savings[_HALVED[claim.buffer.dtype]] += int(claim.counted * claim.weight / 2)
+    if any(model.gradients_bytes or model.optimizer_bytes for model in census.model_memory):
+        del savings[_TO_16_BITS]  # Training needs the precision.
     if part.graph_bytes > part.bytes / 2:
         savings = Counter({_WITHOUT_GRAPH: int(part.graph_bytes)})
     cell = inventory.variables.cells.get(name)
@@ -56,6 +58,7 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
         referrers=referrers,
         exclusive_bytes=alone,
         savings={change: size for change, size in savings.most_common() if size >= MIB},
+        models=census.model_memory,
     )
 
 

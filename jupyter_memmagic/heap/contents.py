@@ -1,7 +1,7 @@
 """What a sizer says about one object."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jupyter_memmagic.heap.buffers import Buffer
 
@@ -12,6 +12,14 @@ class Scope(NamedTuple):
     base: Any
     sample_size: int
     named: bool
+
+
+class ModelTensor(NamedTuple):
+    """A tensor's use in a model. A gradient or an optimizer's state names its `weight`."""
+
+    use: Literal["weights", "gradients", "optimizer"]
+    value: Any
+    weight: Any = None
 
 
 class Contents(NamedTuple):
@@ -28,6 +36,9 @@ class Contents(NamedTuple):
     transparent: bool = False
     # Nodes of an autograd graph. They are walked last, so weights count for their model.
     graph: Sequence[Any] = ()
+    # Children that count here only if nothing else reaches them, such as an optimizer's weights.
+    borrowed: Sequence[Any] = ()
+    model: Sequence[ModelTensor] = ()
     # Called with the holder's name, it gives a record for the census.
     fact: Callable[[str], Any] | None = None
 

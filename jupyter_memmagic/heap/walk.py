@@ -8,8 +8,9 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from jupyter_memmagic.heap import inspection
-from jupyter_memmagic.heap.buffers import Buffers
-from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
+from jupyter_memmagic.heap.buffers import Buffer, Buffers
+from jupyter_memmagic.heap.contents import Contents, ModelTensor, Scope, Sizer
+from jupyter_memmagic.heap.models import split_holder, split_models
 from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
 from jupyter_memmagic.probes.process import most_held
@@ -54,10 +55,12 @@ class _Work(NamedTuple):
     root: Part
     objects: deque[_Visit]
     nodes: deque[_Visit]
+    borrowed: list[_Visit]
+    model: list[ModelTensor]
 
 
 class Walk:
-    """With `watch`, it also notes which other roots reach the first root or its buffers."""
+    """With `watch`, it notes which other roots reach the first, and splits only its models."""
 
     def __init__(self, budget_s: float, watch: bool = False) -> None:
         self.buffers = Buffers()
@@ -71,6 +74,8 @@ class Walk:
         self._sizers: dict[int, tuple[Sizer, type]] = {}
         self._failed: set[str] = set()
         self._watched: set[int] = set()
+        self._watched_parts: dict[int, Part] = {}
+        self._buffers_by_id: dict[int, Sequence[Buffer]] = {}
         self._watching = False
         self._free_visits = _FREE_VISITS
 
@@ -91,24 +96,34 @@ class Walk:
     def _run(self, roots: Sequence[Root]) -> None:
         deadline = perf_counter() + self._budget_s
         self._free_visits = int(min(_FREE_VISITS, self._budget_s / _VISIT_S / (len(roots) or 1)))
-        works = []
+        works, aliases = [], {}
         for position, (name, value, role) in enumerate(roots):
             part = self._census.roots[name] = Part(name, inspection.type_name(type(value)), role)
-            works.append(work := _Work(part, deque(), deque()))
+            works.append(work := _Work(part, deque(), deque(), [], []))
             self._watching = self._watch and position == 0
             if self._is_new(value, part):
                 # A root is always looked at, so a plain array counts however late it is.
                 self._visit(_Visit(value, part, 1.0, 0), work)
+            elif id(value) in self._watched_parts:
+                aliases[name] = self._watched_parts[id(value)]
             self._drain(work, work.objects, _share(deadline, 4))
         self._watching = False
-        for queues in ([(w, w.objects) for w in works], [(w, w.nodes) for w in works]):
-            unfinished = [(work, queue) for work, queue in queues if queue]
-            for position, (work, queue) in enumerate(unfinished):
-                self._drain(work, queue, _share(deadline, len(unfinished) - position + 0.2))
+        self._drain_all([(work, work.objects) for work in works], deadline)
+        for work in works:
+            work.objects.extend(v for v in work.borrowed if self._is_new(v.obj, v.part))
+        self._drain_all([(work, work.objects) for work in works if work.borrowed], deadline)
+        self._drain_all([(work, work.nodes) for work in works], deadline)
         for work in works:
             for visit in (*work.objects, *work.nodes):
                 visit.part.partial = True
         self._total()
+        self.referrers |= {name: None for name, part in aliases.items() if part.bytes >= MIB}
+        self._split_models(works, deadline + self._budget_s / 4)
+
+    def _drain_all(self, queues: list[tuple[_Work, deque[_Visit]]], deadline: float) -> None:
+        unfinished = [(work, queue) for work, queue in queues if queue]
+        for position, (work, queue) in enumerate(unfinished):
+            self._drain(work, queue, _share(deadline, len(unfinished) - position + 0.2))
 
     def _drain(self, work: _Work, queue: deque[_Visit], deadline: float) -> None:
         # The first few are free, so that no root is left with nothing for coming last.
@@ -144,6 +159,11 @@ class Walk:
             size += 0 if earlier else buffer.size * weight
         if self._watching and (depth == 0 or contents.buffers):
             self._watched.add(id(obj))
+        elif self._watching and depth is not None:
+            self._watched_parts[id(obj)] = part
+        if contents.buffers:
+            self._buffers_by_id[id(obj)] = contents.buffers
+        work.model.extend(contents.model)
         if in_graph:
             part.graph_bytes += size
             part.graph_nodes += weight if depth == _NODE else 0
@@ -181,6 +201,7 @@ class Walk:
         self._enqueue(contents.children, part, weight, in_graph, queue)
         self._enqueue(contents.items, part, weight * contents.scale, in_graph, queue)
         part.sampled |= contents.scale > 1
+        work.borrowed.extend(_Visit(child, part, weight, None) for child in contents.borrowed)
         for node in contents.graph:
             if self._is_new(node, part):
                 work.nodes.append(_Visit(node, part, weight, _NODE, in_graph=True))
@@ -244,6 +265,22 @@ class Walk:
                 self._census.pinned.append(pinned)
         for root in self._census.roots.values():
             _add_up(root, self._most_bytes)
+
+    def _split_models(self, works: list[_Work], deadline: float) -> None:
+        def buffers_of(tensor: Any) -> Sequence[Buffer] | None:
+            if id(tensor) not in self._buffers_by_id and perf_counter() < deadline:
+                with faults.isolated("Some of a model's tensors are not counted"):
+                    return self._look(_Visit(tensor, works[0].root, 1.0, None)).buffers
+            return self._buffers_by_id.get(id(tensor))
+
+        # What ran out of time and had no model so far is taken to have none.
+        is_complete = not any(work.objects and work.model for work in works)
+        tensors = [tensor for work in works[self._watch :] for tensor in work.model]
+        self._census.model_memory = (
+            split_holder(works[0].model, tensors, buffers_of, works[0].root.sizes, is_complete)
+            if self._watch
+            else split_models(tensors, buffers_of, is_complete)
+        )
 
 
 def sizer_of(kind: type) -> tuple[Sizer, type]:

@@ -124,7 +124,18 @@ class BeginRow(_Row):
     source: str
 
 
-class LineRow(_Row):
+class FrameItem(TypedDict):
+    function: str
+    file: str
+    line: int
+    source: str
+
+
+class _Inner(TypedDict, total=False):
+    inner: FrameItem
+
+
+class LineRow(_Row, _Inner):
     type: Literal["line"]
     id: int
     line: int

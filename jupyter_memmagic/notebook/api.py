@@ -44,7 +44,9 @@ def report(path: str | os.PathLike[str] | None = None) -> "Report":
     return current_report() if path is None else read_report(path)
 
 
-def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = True) -> Block:
+def trace(
+    label: str | None = None, *, quiet: bool = False, reset_peaks: bool = True, deep: bool = False
+) -> Block:
     """Trace a `with` block, in a notebook or a plain script, and show its report.
 
         with mm.trace("load") as loading:
@@ -52,11 +54,11 @@ def trace(label: str | None = None, *, quiet: bool = False, reset_peaks: bool = 
         loading.host.peak_bytes
 
     `quiet` shows nothing. `reset_peaks=False` leaves alone the peak counters that your own
-    code may read; more peaks are then sampled.
+    code may read; more peaks are then sampled. `deep` records stacks, as `--deep` does.
     """
     if label is not None and not isinstance(label, str):
         raise TypeError('mm.trace() takes a text label, as in `with mm.trace("load"):`.')
-    return Block(label, output.Options(quiet=quiet), reset_peaks)
+    return Block(label, output.Options(quiet=quiet, deep=deep), reset_peaks)
 
 
 def mark(name: str) -> None:

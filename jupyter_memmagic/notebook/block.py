@@ -48,7 +48,7 @@ class Block:
         kind: TraceKind = "block",
         source: str = "",
     ) -> None:
-        self._target = Target(kind, source, label, reset_peaks=reset_peaks)
+        self._target = Target(kind, source, label, reset_peaks=reset_peaks, deep=options.deep)
         self._options = options
         self._open: tuple[Tracer, OpenTrace] | None = None
         self._statement: Callable[[], object] | None = None

@@ -11,7 +11,7 @@ from jupyter_memmagic.tracing.sources import CellSource
 
 _HEADER = re.compile(r"\s*%%memtrace(?P<options>[ \t][^\n]*|\r?)\n(?:[ \t\r\f]*\n)*")
 _LEADING_BLANKS = re.compile(r"(?:[ \t\r\f]*\n)*")
-_MEMTRACE = Syntax("memtrace", ("--plot", "--quiet"), ("-o",))
+_MEMTRACE = Syntax("memtrace", ("--plot", "--quiet", "--deep"), ("-o",))
 
 
 class Header(NamedTuple):

@@ -180,8 +180,9 @@ class CellHooks:
         source = align(count, typed, transformed if raw == typed else typed.lstrip())
         trees = [source, *self._follow_time_magic(source)]
         cell_id, detailed = getattr(info, "cell_id", None), self._every_cell or header is not None
-        target = Target("cell", typed, None, count, cell_id, detailed)
         options = header.options if header else None
+        deep = bool(options and options.deep)
+        target = Target("cell", typed, None, count, cell_id, detailed, deep=deep)
         trace = self._tracer.open(target, self._inventory)
         self._state.cell = _OpenCell(
             source, options, trace, self._ipython.is_awaited(), source, trees

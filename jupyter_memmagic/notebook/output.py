@@ -8,11 +8,12 @@ from jupyter_memmagic.records.trace import Trace
 
 
 class Options(NamedTuple):
-    """What to do with a trace: add a figure, show nothing, store it under a name."""
+    """What to do with a trace: add a figure, show nothing, store it, record stacks."""
 
     plot: bool = False
     quiet: bool = False
     output: str | None = None
+    deep: bool = False
 
 
 def running_shell() -> Any:

@@ -21,6 +21,7 @@ class ChildrenProbe:
 
     def __init__(self, pid: int) -> None:
         self.pids: frozenset[int] = frozenset()
+        self.by_pid: dict[int, int] = {}
         self.exact = True
         # What forked children added without growing: their copies of the parent's pages.
         self.copied = 0
@@ -44,10 +45,11 @@ class ChildrenProbe:
         # A process is numbered a moment before it is listed, so the number must have held.
         self._newest_pid = newest if newest == self._newest_seen else b""
         self._newest_seen = newest
-        return sum(
-            max(0, self._weights.get(pid, 0) + size - self._sizes_then[pid])
+        self.by_pid = {
+            pid: max(0, self._weights.get(pid, 0) + size - self._sizes_then[pid])
             for pid, size in sizes.items()
-        )
+        }
+        return sum(self.by_pid.values())
 
     def may_have_changed(self) -> bool:
         """False if there were no children, and no process at all has started since."""

@@ -54,6 +54,11 @@ class GpuSource:
         )
         return all(size == 0 for size in ours)
 
+    def of_child(self, pid: int) -> Sizes:
+        """Return what one process had on each GPU at the latest reading."""
+        sizes = ((device.uuid, (device.by_pid or {}).get(pid)) for device in self._devices())
+        return {figures.gpu_figure(uuid, figures.PROCESS): size for uuid, size in sizes if size}
+
     def describe(self) -> list[Card]:
         return [self._describe(device) for device in self._devices()]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypedDict, get_args
 
 from jupyter_memmagic.journal.rows import BeginRow, EndRow, HeaderRow, LineRow, StateRow
 from jupyter_memmagic.records.curve import Point
@@ -76,6 +76,16 @@ class Snapshot(NamedTuple):
     neighbours_bytes: int
 
 
+class ChildItem(TypedDict):
+    """One child process's own figures during a trace, under the system's name for it."""
+
+    pid: int
+    name: str
+    before: Sizes
+    after: Sizes
+    peak: Sizes
+
+
 class Summary(NamedTuple):
     """What the recorder sampled during one trace. `fault` says why some or all is missing.
 
@@ -95,6 +105,7 @@ class Summary(NamedTuple):
     children_notice: str | None = None
     journal_notice: str | None = None
     notices: Sequence[str] = ()
+    processes: Sequence[ChildItem] = ()
 
 
 Request = Hello | Begin | End | Look | Note | Declare | Goodbye

@@ -82,6 +82,12 @@ class Sampler:
         spike = now if before is not None and now is not None and now > before else None
         return {figure: size for figure, size in sizes.items() if size is not None}, spike
 
+    def by_child(self) -> dict[int, Sizes]:
+        by_pid = self.children.by_pid
+        return {
+            pid: {figures.HOST: size, **self.gpus.of_child(pid)} for pid, size in by_pid.items()
+        }
+
     def limit(self, may_read: bool = True) -> Limit | None:
         """Costlier than all the rest, so it is read afresh only when old or when memory moved.
 

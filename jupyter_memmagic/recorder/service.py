@@ -14,6 +14,7 @@ from typing import TypeVar, cast
 from jupyter_memmagic.journal.rows import EndRow, UsageItem
 from jupyter_memmagic.recorder import messages
 from jupyter_memmagic.recorder.channel import Channel, ChannelClosed
+from jupyter_memmagic.recorder.child_log import ChildLog
 from jupyter_memmagic.recorder.messages import Message, Reply, Snapshot, Summary
 from jupyter_memmagic.recorder.sample_log import SampleLog
 from jupyter_memmagic.recorder.sampler import Sampler
@@ -39,6 +40,7 @@ class _Samples:
     def __init__(self) -> None:
         self.before: Sizes | None = None
         self.copied = 0
+        self.children = ChildLog()
         self.curves: dict[str, Thinner] = defaultdict(Thinner)
 
 
@@ -139,6 +141,7 @@ class Service:
             limit=limit.to_dict() if limit else None,
             neighbours_bytes=sampler.neighbours,
             shm_total_bytes=sampler.shm_total,
+            processes=samples.children.items(),
             copied_bytes=samples.copied,
             children_exact=sampler.children.exact,
             children_notice=sampler.children_notice,
@@ -149,7 +152,9 @@ class Service:
     def _sample(self, settled: bool = False) -> Sizes:
         sizes, spike = self._sampler.sample()
         self._sampled_at = now = time.monotonic()
+        by_child = self._sampler.by_child() if self._open else {}
         for samples in self._open.values():
+            samples.children.add(by_child)
             samples.copied = max(samples.copied, self._sampler.children.copied)
             for figure, size in sizes.items():
                 samples.curves[figure].add(now, size)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from jupyter_memmagic.records.holder import MAPPED_FILE
+from jupyter_memmagic.records.holder import MAPPED_FILE, ModelMemory
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +72,7 @@ class Census:
     pinned: list[PinnedBuffer] = field(default_factory=list)
     functions: list[TracedFunction] = field(default_factory=list)
     models: list[KerasModel] = field(default_factory=list)
+    model_memory: list[ModelMemory] = field(default_factory=list)
     # False where there were too many variables to look at them all.
     complete: bool = True
 

@@ -8,6 +8,7 @@ from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.gpu import Gpu
 from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.stack import Frame
 from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.records.usage import Usage
 
@@ -19,7 +20,8 @@ class Explanation(Record):
     """An out-of-memory error. It is not `certain` where the message has other causes too.
 
     `cause` is `huge-request`, `full`, `fragmentation`, `other-process`, `leak`, `shared-memory`
-    or `paging-file`; None where the evidence does not say.
+    or `paging-file`; None where the evidence does not say. `line` is the innermost in a cell,
+    and `innermost` the line of the user's own module that it led to, if any.
     """
 
     library: str
@@ -32,6 +34,7 @@ class Explanation(Record):
     execution_count: int | None = None
     line: int | None = None
     layer: str | None = None
+    innermost: Frame | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -39,6 +42,7 @@ class Crash(Record):
     """`source` is the cell's, and `line` its top-level statement that was running.
 
     `last_seen_line` is where a sample last saw the cell, which may be inside that statement.
+    `innermost` is the user's line that it had called then, in any cell or module.
     """
 
     execution_count: int | None
@@ -61,3 +65,4 @@ class Crash(Record):
     gpus: list[Gpu] = field(default_factory=list)
     timeline: dict[str, Curve] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    innermost: Frame | None = None

@@ -28,6 +28,26 @@ class Holder(Record):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class ModelMemory(Record):
+    """What models take on one device. Unless it `is_complete`, they take at least this much.
+
+    `other_bytes` is the rest: of the device's tensors or RAM in a trace, else of the holder.
+    """
+
+    device: str
+    weights_bytes: int
+    gradients_bytes: int
+    optimizer_bytes: int
+    other_bytes: int | None = None
+    is_complete: bool = True
+
+    @property
+    def bytes(self) -> int:
+        """Weights, gradients and optimizer state together."""
+        return self.weights_bytes + self.gradients_bytes + self.optimizer_bytes
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class Accounts(Record):
     """Resident memory by what it is used for, above the largest holders."""
 
@@ -46,6 +66,7 @@ class Breakdown(Record):
     referrers: list[str]
     exclusive_bytes: int
     savings: dict[str, int]
+    models: list[ModelMemory] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

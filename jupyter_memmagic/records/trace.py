@@ -7,7 +7,10 @@ from jupyter_memmagic.records.base import Record, load_views
 from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.gpu import Gpu
-from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.holder import Holder, ModelMemory
+from jupyter_memmagic.records.phase import Phase
+from jupyter_memmagic.records.process import Process
+from jupyter_memmagic.records.stack import AllocationStack, Frame, Layer
 from jupyter_memmagic.records.usage import Usage, movement
 
 if TYPE_CHECKING:
@@ -119,6 +122,13 @@ class Trace(Record):
     notices: list[str] = field(default_factory=list)
     source: str = ""
     kind: TraceKind = "cell"
+    phases: list[Phase] = field(default_factory=list)
+    # The library's calls below the user's line when RAM was highest, outermost first.
+    peak_frames: list[Frame] = field(default_factory=list)
+    models: list[ModelMemory] = field(default_factory=list)
+    processes: list[Process] = field(default_factory=list)
+    stacks: list[AllocationStack] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
 
     def plot(self) -> Any:
         """Return a matplotlib figure of host and GPU memory over time."""

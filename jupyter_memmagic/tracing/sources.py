@@ -7,14 +7,15 @@ from functools import cached_property
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from jupyter_memmagic.records.stack import Frame
+from jupyter_memmagic.tracing.intercept import HIDDEN_FILE
+
 _MAX_CELLS = 2000
 _MAX_DEPTH = 400
 _MAX_LINE_CHARACTERS = 200
+_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, HIDDEN_FILE)
 # The standard library, and this package where it is not installed with the others.
-_NOT_THE_USERS = (
-    os.path.dirname(os.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-)
+_NOT_THE_USERS = (os.path.dirname(os.__file__) + os.sep, *_OURS)
 
 
 class Place(NamedTuple):
@@ -102,6 +103,34 @@ class Sources:
         return tuple(
             [Place(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in self.frames(frame)]
         )
+
+    def library_stack(self, frame: FrameType | None) -> Stack:
+        """Return the calls below the user's innermost line, outermost first."""
+        found: list[Place] = []
+        while frame and len(found) < _MAX_DEPTH:
+            code = frame.f_code
+            if self.is_users(code.co_filename):
+                return tuple(found[::-1])
+            if code.co_filename.startswith(_OURS[0]):  # All inside it is our own work.
+                found.clear()
+            elif code.co_filename != HIDDEN_FILE:
+                name = getattr(code, "co_qualname", code.co_name)
+                found.append(Place(code.co_filename, frame.f_lineno or 0, name))
+            frame = frame.f_back
+        return ()
+
+    def frame(self, place: Place) -> Frame:
+        """Return a place as the user knows it."""
+        if not self.is_users(place.filename):
+            return Frame(place.function, place.filename, place.line)
+        number, text = self.locate(place.filename, place.line)
+        cell = self.cell(place.filename)
+        file = self.file(place.filename) or f"In[{(cell and cell.execution_count) or ''}]"
+        return Frame(place.function, file, number, "user", text)
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_OURS)
 
 
 def first_line(code: CodeType) -> int:

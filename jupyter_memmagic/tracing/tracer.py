@@ -31,6 +31,7 @@ from jupyter_memmagic.tracing.sources import Sources
 
 if TYPE_CHECKING:
     from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
+    from jupyter_memmagic.tracing.deep.capture import Capture
 
 _IDLE_PAUSE_S, _CHORES_INTERVAL_S = 1.0, 0.2
 _SAMPLING_PAUSE_S, _SAMPLING_SHARE = 0.02, 0.004
@@ -51,6 +52,7 @@ class Tracer:
         self._meter, self._limits, self._clock = meter, limits, clock
         self._numbers = itertools.count(1)
         self._details: dict[int, Detail] = {}
+        self._captures: dict[int, Capture] = {}
         self._cluster: ClusterWatch | None = None
         self._chores_done_at = 0.0
         # Started now, so that its stack is not counted in the first trace.
@@ -74,6 +76,8 @@ class Tracer:
             with faults.isolated(_NO_CLUSTER):
                 if cluster := self._cluster_watch():
                     cluster.begin(number, self.traces.may_reset_all(target))
+            if target.deep:
+                self._capture(number)
             gpus = self.link.begin(number, target, self._meter.memory.resident)
             trace = self.traces.open(number, target, gpus)
             self._details[number] = detail
@@ -89,6 +93,8 @@ class Tracer:
         if trace.is_running(line):
             return
         self.link.line(trace.number, line, source, is_statement=True)
+        if capture := self._captures.get(trace.number):
+            capture.look_for_libraries()
         if trace.target.detailed:
             self.traces.begin_statement(trace, line, source, self.link.gpu_sizes())
             if is_first:
@@ -107,7 +113,10 @@ class Tracer:
         """Take a trace's last reading, ahead of `close` if what follows is not its doing."""
         with faults.isolated("The last line's figures are missing"):
             self.end_statements(trace)
-        self.traces.close(trace)
+        try:
+            self.traces.close(trace)
+        finally:
+            self._stop_capture(trace.number)
 
     def close(self, trace: OpenTrace, status: Status) -> ClosedTrace:
         self.stop(trace)
@@ -122,7 +131,10 @@ class Tracer:
         with faults.isolated(_NO_CLUSTER):
             if cluster := self._cluster_watch():
                 measured = replace(measured, cluster=cluster.end(trace.number, measured))
+        if capture := self._captures.pop(trace.number, None):
+            measured = capture.complete(measured, self.sources)
         if detail:
+            measured = replace(measured, process_names=dict(self.traces.following.names.by_pid))
             summary = self.link.summary(answer)
             children = sampled_usage(summary, figures.CHILDREN)
             limit = self._limit((children.after_bytes or 0) + summary.neighbours_bytes)
@@ -157,12 +169,27 @@ class Tracer:
         self.traces.close_all()
         for detail in self._details.values():
             detail.end_statements()
+        for number in self._captures:
+            self._stop_capture(number)
 
     def abandon(self) -> None:
         """In a forked child: drop the parent's descriptors. No lock is safe to take here."""
         self.traces.abandon()
         self.link.abandon()
         self._meter.close()
+
+    def _capture(self, number: int) -> None:
+        from jupyter_memmagic.tracing.deep.capture import Capture
+
+        capture, phases = Capture(), self.traces.following.phases
+        self._captures[number] = capture
+        phases.layer_caller = phases.layer_caller or capture.layers.caller
+
+    def _stop_capture(self, number: int) -> None:
+        if capture := self._captures.get(number):
+            capture.stop()
+            if self.traces.following.phases.layer_caller == capture.layers.caller:
+                self.traces.following.phases.layer_caller = None
 
     def _limit(self, others_bytes: int) -> Limit | None:
         with faults.isolated("The limit is unknown"):

@@ -9,16 +9,20 @@ from jupyter_memmagic.records.curve import Curve
 from jupyter_memmagic.records.failure import Crash, Explanation
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.gpu import Allocator, Gpu
-from jupyter_memmagic.records.holder import Accounts, Breakdown, Holder, Release
+from jupyter_memmagic.records.holder import Accounts, Breakdown, Holder, ModelMemory, Release
+from jupyter_memmagic.records.phase import Phase
+from jupyter_memmagic.records.process import Process
+from jupyter_memmagic.records.stack import AllocationStack, Frame, Layer
 from jupyter_memmagic.records.trace import Limit, Line, Stage, Trace
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.views import holders, wording
+from jupyter_memmagic.views import holders, stacks, training, wording
 from jupyter_memmagic.views.cluster import worker_rows
 from jupyter_memmagic.views.crash import crash_page
 from jupyter_memmagic.views.details import limit_sentence, usage_table
 from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Note, Prose, Table
+from jupyter_memmagic.views.processes import process_rows
 from jupyter_memmagic.views.rows import allocator_row, gpu_rows
 from jupyter_memmagic.views.trace import trace_page
 
@@ -33,6 +37,12 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Usage: lambda usage: [usage_table([(wording.change(usage, still="no change"), usage)])],
     Line: lambda line: [line_table([line])],
     Stage: lambda stage: [stage_table([stage], 1)],
+    Phase: lambda phase: [training.phase_table([phase])],
+    ModelMemory: lambda model: [Table(list(training.model_rows([model])))],
+    Process: lambda process: [Table(list(process_rows([process], 1)), right=(1,))],
+    AllocationStack: stacks.stack_page,
+    Frame: lambda frame: [stacks.frame_table([frame])],
+    Layer: lambda layer: [stacks.layer_table([layer])],
     Gpu: lambda gpu: [Table(list(gpu_rows(gpu)), right=(1,))],
     Allocator: lambda allocator: [Table([allocator_row(allocator)])],
     Worker: lambda worker: [Table(list(worker_rows(worker)), right=(1,))],

@@ -30,6 +30,10 @@ def crash_page(crash: Crash) -> list[Block]:
             (n, label) for n, label in places.items() if n and 0 < n <= len(lines)
         )
     ]
+    if inner := crash.innermost:
+        rows.append(
+            [Text(f"  {shorten(inner.place, 40)}", "faint"), Text(shorten(inner.source, 72))]
+        )
     usages = [("RAM", crash.host), ("Committed", crash.committed), ("Children", crash.children)]
     usages += [("Swap", crash.swap)]
     levels = [

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.units import GIB, MIB, format_size
 from jupyter_memmagic.views.page import printable, shorten
-from jupyter_memmagic.views.series import GREY, Series, gpu_series, host_series
+from jupyter_memmagic.views.series import GREY, PHASE_COLOURS, Series, gpu_series, host_series
 
 _MAX_STAGE_LABELS = 20
 _LINE_STYLES = ("-", "--", "-.", ":")
@@ -28,6 +28,15 @@ def draw(trace: Trace) -> Figure:
     figure = NotebookFigure(figsize=(8, 0.9 + 2.1 * len(panels)), layout="constrained")
     grid: Any = figure.subplots(len(panels), 1, sharex=True, squeeze=False)
     for axes, (name, series) in zip(grid[:, 0], panels.items(), strict=True):
+        for phase in (phase for phase in trace.phases if phase.spans):
+            axes.broken_barh(
+                [(since, until - since) for since, until in phase.spans],
+                (0, 1),
+                transform=axes.get_xaxis_transform(),
+                facecolor=PHASE_COLOURS[phase.name],
+                alpha=0.25,
+                label=phase.name if name == "Host" else None,
+            )
         draw_panel(axes, name, series)
         for stage in trace.stages:
             axes.axvline(stage.at_s, color=GREY, linestyle=":", linewidth=1)

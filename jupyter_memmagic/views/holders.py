@@ -5,6 +5,7 @@ from jupyter_memmagic.records.holder import CPU, MAPPED_FILE, Accounts, Breakdow
 from jupyter_memmagic.records.units import MIB, format_change, format_size
 from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.page import Block, Note, Prose, Row, Table, Text, shorten
+from jupyter_memmagic.views.training import model_table
 
 _HOLDERS_SHOWN = 15
 _REFERRERS_SHOWN = 8
@@ -48,6 +49,8 @@ def accounts_page(accounts: Accounts) -> list[Block]:
 def breakdown_page(breakdown: Breakdown) -> list[Block]:
     holders = breakdown.whole + breakdown.parts[:_HOLDERS_SHOWN]
     blocks: list[Block] = [holder_table(holders), *legend(holders)]
+    if (models := model_table(breakdown.models)).rows:
+        blocks.append(models)
     if breakdown.referrers:
         names = ", ".join(f"`{name}`" for name in breakdown.referrers[:_REFERRERS_SHOWN])
         more = len(breakdown.referrers) - _REFERRERS_SHOWN

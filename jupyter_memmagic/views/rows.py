@@ -1,6 +1,6 @@
 """The rows at the top of a report: one for each kind of memory that matters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from jupyter_memmagic.records.gpu import Allocator, Gpu
 from jupyter_memmagic.records.trace import WINDOWS, Limit, Trace
@@ -15,11 +15,13 @@ _SHARED_BYTES = 128 * MIB
 _STATUS_WORDS = {"ok": "", "error": ", failed", "interrupted": ", interrupted"}
 
 
-def headline_rows(trace: Trace) -> Iterator[Row]:
+def headline_rows(trace: Trace, by_child: Iterable[Row] = ()) -> Iterator[Row]:
     yield ram_row(trace)
-    if (trace.children.peak_bytes or 0) >= WORTH_A_ROW_BYTES:
+    on_gpu = any(process.gpu for process in trace.processes)
+    if (trace.children.peak_bytes or 0) >= WORTH_A_ROW_BYTES or on_gpu:
         state = wording.now(trace.children.after_bytes) if trace.children.after_bytes else "ended"
         yield usage_row("Children", trace.children, f"{state} (worker processes)")
+        yield from by_child
     untouched = (trace.committed.delta_bytes or 0) - max(0, trace.host.delta_bytes or 0)
     if trace.limit and trace.limit.system == WINDOWS:
         if wording.moved(trace.committed, WORTH_A_ROW_BYTES):

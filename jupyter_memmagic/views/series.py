@@ -9,6 +9,17 @@ from jupyter_memmagic.views import wording
 
 # Each has a contrast of at least 3:1 on both white and near-black.
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#3b86d6", "#d9730d", "#2a9d68", "#a371d9", "#858b93"
+PHASE_COLOURS = {
+    "loading": "#8c6d4f",
+    "data": GREY,
+    "forward": GREEN,
+    "backward": ORANGE,
+    "optimizer": PURPLE,
+    "step": "#1f9eaa",
+    "evaluation": "#e0526b",
+    "generation": "#b8960c",
+    "checkpoint": "#5c6ee0",
+}
 
 
 class Series(NamedTuple):

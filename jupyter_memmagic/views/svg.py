@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records.curve import thin
+from jupyter_memmagic.records.phase import Phase
 from jupyter_memmagic.records.trace import Stage, Trace
 from jupyter_memmagic.records.units import MIB, format_duration, format_size
 from jupyter_memmagic.views.page import Picture, escaped, shorten
-from jupyter_memmagic.views.series import GREY, Series, gpu_series, host_series
+from jupyter_memmagic.views.series import GREY, PHASE_COLOURS, Series, gpu_series, host_series
 
 _WIDTH, _LEFT, _RIGHT = 620, 62, 612
 _LABEL_ROOM, _STRIP, _AXIS_ROOM = 18, 46, 16
@@ -36,6 +37,9 @@ def sparkline(trace: Trace, with_committed: bool = False) -> Picture | None:
             label = "ticks mark iterations" if all_ else "ticks mark some of the iterations"
             shapes.append(text_at((_LEFT + _RIGHT) / 2, bottom + 13, label, "middle"))
     height = bottom + _AXIS_ROOM
+    if phases := [phase for phase in trace.phases if phase.spans]:
+        shapes[:0] = _bands(phases, trace.elapsed_s, bottom)
+        height += _AXIS_ROOM
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
         f'viewBox="0 0 {_WIDTH} {height}" font-family="Helvetica,Arial,sans-serif" '
@@ -85,6 +89,23 @@ def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iter
     yield f'<circle cx="{peak_x:.0f}" cy="{y(high):.0f}" r="3" fill="{series.colour}"/>'
     label_x = min(max(peak_x, _LEFT + half), _WIDTH - half - 4)
     yield text_at(label_x, y(high) - 7, label, "middle", series.colour)
+
+
+def _bands(phases: list[Phase], elapsed_s: float, bottom: int) -> Iterator[str]:
+    """Each phase is a faint band behind the curves, with a solid edge on top and a name below."""
+    left = float(_LEFT)
+    for phase in phases:
+        edges = [(round(_x(a, elapsed_s)), round(_x(b, elapsed_s))) for a, b in phase.spans]
+        path = "".join(f"M{a} 0H{max(a + 1, b)}V1H{a}" for a, b in edges)
+        colour = PHASE_COLOURS[phase.name]
+        yield (
+            f'<g fill="{colour}"><path id="{phase.name}" d="{path}"/>'
+            f'<use href="#{phase.name}" transform="scale(1 4)"/>'
+            f'<use href="#{phase.name}" transform="scale(1 {bottom})" opacity=".14"/>'
+            f'<path d="M{left:.0f} {bottom + 20}h8v8h-8z"/></g>'
+        )
+        yield text_at(left + 11, bottom + 28, phase.name, "start")
+        left += len(phase.name) * (_CHARACTER_WIDTH - 0.6) + 19
 
 
 def _time_axis(stages: list[Stage], elapsed_s: float, bottom: int) -> Iterator[str]:

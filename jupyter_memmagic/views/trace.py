@@ -10,8 +10,11 @@ from jupyter_memmagic.views.details import LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOL
 from jupyter_memmagic.views.holders import change_table, finding_note, legend
 from jupyter_memmagic.views.lines import line_table, notable_lines, shortfalls, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
+from jupyter_memmagic.views.processes import PROCESSES_ABOVE_FOLD, notable_processes, process_rows
 from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row, usage_row
+from jupyter_memmagic.views.stacks import deep_blocks
 from jupyter_memmagic.views.svg import sparkline
+from jupyter_memmagic.views.training import model_table, notable_phases, peak_call, phase_table
 
 _STAGES_SHOWN = 8
 
@@ -21,6 +24,7 @@ def trace_page(trace: Trace) -> list[Block]:
     if trace.label:
         blocks.append(Table([[Text(shorten(trace.label, 80), "strong")]]))
     blocks += _overview(trace, _headline(trace))
+    blocks += deep_blocks(trace)
     blocks += map(finding_note, trace.findings)
     blocks += [Prose(notice, "warning") for notice in trace.notices]
     return [*blocks, Fold([Text("details", "faint")], _details(trace))]
@@ -44,7 +48,8 @@ def brief_page(trace: Trace) -> list[Block]:
 
 
 def _headline(trace: Trace) -> list[Row]:
-    rows = [*headline_rows(trace), *cluster_rows(trace.workers)]
+    by_child = process_rows(notable_processes(trace.processes), PROCESSES_ABOVE_FOLD)
+    rows = [*headline_rows(trace, by_child), *cluster_rows(trace.workers)]
     if "workers" in trace.unknown and not trace.workers:
         rows.append(usage_row("Dask", Usage(), trace.unknown["workers"]))
     return rows
@@ -64,11 +69,14 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
         Table(headline, right=(1,)),
         stage_table(trace.stages, _STAGES_SHOWN),
         line_table(lines),
+        phase_table(notable_phases(trace), trace.host),
+        model_table(trace.models),
         change_table(variables),
     ]
     blocks: list[Block] = [table for table in tables if table.rows]
     if picture := sparkline(trace):
         blocks.insert(1 if headline else 0, picture)
+    blocks += peak_call(trace)
     figures = (text.content for table in tables[:-1] for row in table.rows for text in row)
     if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
         blocks.append(Table([[Text("~ sampled, so a briefer peak can be missed", "faint")]]))

@@ -54,6 +54,7 @@ def explain(message: Message, scene: Scene) -> Explanation:
         execution_count=message.execution_count,
         line=message.line,
         layer=message.layer,
+        innermost=message.innermost,
     )
 
 
@@ -75,6 +76,8 @@ def _opening(message: Message, device: str | None) -> str:
         text += f" asking for a {what} tensor"
     if message.layer:
         text += f" in layer `{message.layer}`"
+    if message.innermost:
+        text += f" at {message.innermost.place}"
     where = [
         message.line and f"line {message.line}",
         message.execution_count and f"cell {message.execution_count}",

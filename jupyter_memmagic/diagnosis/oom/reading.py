@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jupyter_memmagic.diagnosis.oom.forms import FORMS, GPU, HOST, Form, pattern
 from jupyter_memmagic.diagnosis.oom.text import CleanText, clean
+from jupyter_memmagic.records.stack import Frame
 
 # Details belong to the message, not to whatever else was pasted with it.
 _REACH = 1500
@@ -77,6 +78,7 @@ class Message:
     execution_count: int | None
     filename: str | None
     line: int | None
+    innermost: Frame | None = None
 
 
 def read_message(text: str) -> Message | None:

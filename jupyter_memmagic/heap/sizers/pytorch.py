@@ -6,7 +6,7 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
+from jupyter_memmagic.heap.contents import Contents, ModelTensor, Scope, Sizer
 
 _HEADER = 200
 _NODE_BYTES = 600
@@ -27,7 +27,7 @@ def _tensor(obj: Any, scope: Scope) -> Contents:
         node = base.grad_fn.__get__(obj)
         has_gradient = node is None or base.retains_grad.__get__(obj)
         children = [inspection.instance_dict(obj) or None] if type(obj) is not scope.base else []
-        children.append(base.grad.__get__(obj) if has_gradient else None)
+        children.append(gradient := base.grad.__get__(obj) if has_gradient else None)
         buffers = []
         if sparse := _SPARSE_PARTS.get(str(base.layout.__get__(obj))):
             children += [getattr(base, part)(base.detach(obj)) for part in sparse]
@@ -36,7 +36,8 @@ def _tensor(obj: Any, scope: Scope) -> Contents:
             buffers = _storage_buffers(
                 base.untyped_storage(obj), used, str(base.dtype.__get__(obj))
             )
-    return Contents(_HEADER, buffers, children, graph=[] if node is None else [node])
+    model = [] if gradient is None else [ModelTensor("gradients", gradient, obj)]
+    return Contents(_HEADER, buffers, children, graph=[] if node is None else [node], model=model)
 
 
 def _storage_buffers(storage: Any, used: int | None = None, dtype: str = "") -> list[Buffer]:
@@ -57,17 +58,41 @@ def _storage(obj: Any, scope: Scope) -> Contents:
 def _module(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
     named: list[tuple[str, Any]] = []
-    children = []
+    children, model = [], []
     for name, value in list(state.items()):
         if name in ("_modules", "_parameters", "_buffers") and issubclass(type(value), dict):
             named += [(_step(key), member) for key, member in list(dict.items(value))]
+            model += [ModelTensor("weights", one) for one in _tensors(list(dict.values(value)))]
         elif issubclass(type(value), dict) and not dict.__len__(value):
             continue  # Most of a module's many tables of hooks are empty.
         elif name[:1] != "_" or name.endswith("_hooks"):
             named.append((f".{name}", value))
         else:
             children.append(value)
-    return Contents(2000, children=children, named=named)
+    return Contents(2000, children=children, named=named, model=model)
+
+
+def _optimizer(obj: Any, scope: Scope) -> Contents:
+    """A wrapper, such as Accelerate's, has no state of its own but another optimizer."""
+    attributes = dict(inspection.instance_dict(obj))
+    state, groups = attributes.pop("state", {}), attributes.pop("param_groups", [])
+    by_weight = list(dict.items(state))
+    model = [
+        ModelTensor("optimizer", one, weight)
+        for weight, kept in by_weight
+        for one in _tensors(list(kept.values()) if type(kept) is dict else [kept])
+    ]
+    weights = [weight for group in list(groups) for weight in _tensors(group["params"])]
+    model += [ModelTensor("weights", weight) for weight in weights]
+    children = [*(kept for _, kept in by_weight), *attributes.values()]
+    return Contents(2000, children=children, borrowed=weights, model=model)
+
+
+def _tensors(values: list[Any]) -> list[Any]:
+    """L-BFGS keeps lists of them."""
+    flat = [one for value in values for one in (value if type(value) is list else [value])]
+    base = sys.modules["torch"]._C._TensorBase
+    return [one for one in flat if issubclass(type(one), base)]
 
 
 def _step(key: str) -> str:
@@ -114,4 +139,5 @@ SIZERS: dict[str, Sizer] = {
     "torch.Tensor": _tensor,
     "torch.UntypedStorage": _storage,
     "torch.Module": _module,
+    "torch.Optimizer": _optimizer,
 }

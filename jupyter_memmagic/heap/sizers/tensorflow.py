@@ -7,8 +7,8 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, nothing
-from jupyter_memmagic.heap.sizers.python import named_attributes
+from jupyter_memmagic.heap.contents import Contents, ModelTensor, Scope, Sizer, nothing
+from jupyter_memmagic.heap.sizers.python import instance, named_attributes
 from jupyter_memmagic.records.census import KerasModel, TracedFunction
 from jupyter_memmagic.records.holder import CPU
 
@@ -55,7 +55,21 @@ def _function(obj: Any, scope: Scope) -> Contents:
 def _layer(obj: Any, scope: Scope) -> Contents:
     state = inspection.instance_dict(obj)
     named = named_attributes(obj, private=False) if scope.named else []
-    return Contents(2000, named=named, children=list(state.values()))
+    weights = _values(state, "_trainable_variables", "_non_trainable_variables")
+    model = [ModelTensor("weights", value) for value in weights]
+    return Contents(2000, named=named, children=list(state.values()), model=model)
+
+
+def _optimizer(obj: Any, scope: Scope) -> Contents:
+    values = _values(inspection.instance_dict(obj), "_variables")
+    return instance(obj, scope)._replace(model=[ModelTensor("optimizer", one) for one in values])
+
+
+def _values(state: dict[str, Any], *lists: str) -> list[Any]:
+    """Return the backend's own tensors of the Keras variables in these attributes."""
+    variables = [variable for name in lists for variable in list(state.get(name, ()))]
+    values = (inspection.instance_dict(variable).get("_value") for variable in variables)
+    return [value for value in values if value is not None]
 
 
 def _model(obj: Any, scope: Scope) -> Contents:
@@ -91,6 +105,7 @@ SIZERS: dict[str, Sizer] = {
     "tensorflow.EagerTensor": _tensor,
     "tensorflow.BaseResourceVariable": _variable,
     "tensorflow.PolymorphicFunction": _function,
+    "keras.BaseOptimizer": _optimizer,
     **dict.fromkeys(("keras.Layer", "tf_keras.Layer"), _layer),
     **dict.fromkeys(("keras.Model", "tf_keras.Model"), _model),
     **dict.fromkeys(

@@ -34,7 +34,8 @@ class MemMagic(Magics):
     ).tag(config=True)
     follow_lines = Bool(
         True,
-        help="Measure the lines inside loops and functions. On Python 3.11 that uses sys.settrace.",
+        help="Measure the lines inside loops and functions, and the phases of training. "
+        "On Python 3.11 that uses sys.settrace.",
     ).tag(config=True)
     history_size = Int(HISTORY_SIZE, min=1, help="How many traces mm.history() keeps.").tag(
         config=True
@@ -60,13 +61,16 @@ class MemMagic(Magics):
 
         Usage::
 
-            %%memtrace [--plot] [--quiet] [-o NAME]      the cell below this line
-            %memtrace [--plot] [--quiet] [-o NAME] CODE  one statement
-            %memtrace on                                 one line under every cell
+            %%memtrace [OPTIONS]       the cell below this line
+            %memtrace [OPTIONS] CODE   one statement
+            %memtrace on               one line under every cell
             %memtrace off
 
         Options:
 
+        --deep
+            Show what was alive at the peak and who made it, inside libraries too. For RAM it
+            needs memray: ``%pip install memray``.
         --plot
             Add a matplotlib figure of memory over time.
         --quiet

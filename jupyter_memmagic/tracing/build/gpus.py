@@ -1,17 +1,24 @@
 """Puts each framework's allocator on the card that it really uses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jupyter_memmagic.probes.cuda_devices import find_card, of_vendor
 from jupyter_memmagic.probes.frameworks.base import FrameworkDevice
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.gpu import Allocator, Card, Gpu, build_gpu
-from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.records.usage import Usage, movement
 from jupyter_memmagic.tracing.build.readings import Readings
 from jupyter_memmagic.tracing.measure.measurements import Measurements
 
 _NO_ANSWER = "the driver did not answer"
+
+
+class GpuFigure(NamedTuple):
+    figure: str
+    gpu_index: int
+    part: str
 
 
 @dataclass(slots=True)
@@ -51,8 +58,13 @@ class GpuTable:
                 reasons[f"gpus[{position}].process"] = reason
         return reasons
 
-    def index(self, key: str) -> int | None:
-        return self.gpus[self._positions[key]].index if key in self._positions else None
+    def most_moved(self, usages: Mapping[str, Usage]) -> GpuFigure | None:
+        """Return the figure that moved most, of those that belong to a known GPU."""
+        for figure in sorted(usages, key=lambda figure: -movement(usages[figure])):
+            key, part = figures.split_gpu_figure(figure) or ("", "")
+            if key in self._positions:
+                return GpuFigure(figure, self.gpus[self._positions[key]].index, part)
+        return None
 
     def timeline_name(self, figure: str) -> str | None:
         """Return a figure's name in a timeline, where a GPU goes by its place in `Trace.gpus`."""

@@ -101,9 +101,8 @@ def _within(part: Usage, whole: Usage, sampled: bool) -> Usage:
 
 
 def _with_gpu(line: Line, usages: Mapping[str, Usage], table: GpuTable) -> Line:
-    """Return the line with the figure that moved most, of those that belong to a known GPU."""
-    for figure in sorted(usages, key=lambda figure: -movement(usages[figure])):
-        on_gpu = figures.split_gpu_figure(figure)
-        if on_gpu and (index := table.index(on_gpu[0])) is not None:
-            return replace(line, gpu=usages[figure], gpu_index=index, gpu_source=on_gpu[1])
+    if moved := table.most_moved(usages):
+        return replace(
+            line, gpu=usages[moved.figure], gpu_index=moved.gpu_index, gpu_source=moved.part
+        )
     return line

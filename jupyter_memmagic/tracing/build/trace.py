@@ -11,7 +11,9 @@ from jupyter_memmagic.records.trace import Limit, Trace
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.tracing.build.gpus import GpuTable
 from jupyter_memmagic.tracing.build.lines import build_lines
+from jupyter_memmagic.tracing.build.processes import build_processes
 from jupyter_memmagic.tracing.build.readings import Readings
+from jupyter_memmagic.tracing.build.training import build_models, build_phases
 from jupyter_memmagic.tracing.measure.measurements import MAX_STAGES, Measurements
 
 _FIGURES = (figures.HOST, figures.COMMITTED, figures.SWAP, figures.CHILDREN, figures.SHM)
@@ -28,8 +30,7 @@ def build_case(measured: Measurements, summary: Summary) -> Case:
     unknown = {f: _reason(f, summary) for f, usage in usages.items() if usage.delta_bytes is None}
     if limit is None:
         unknown["limit"] = (not target.detailed and summary.fault) or _reason(figures.HOST, summary)
-    if measured.why_no_inner_lines:
-        unknown["lines"] = measured.why_no_inner_lines
+    unknown |= measured.not_followed
     if cluster.why_unknown:
         unknown["workers"] = cluster.why_unknown
     loops = [_in_timeline(loop, start, table) for loop in measured.loops]
@@ -51,6 +52,12 @@ def build_case(measured: Measurements, summary: Summary) -> Case:
         gpus=table.gpus,
         workers=cluster.workers,
         lines=build_lines(measured, readings, table),
+        phases=build_phases(measured, usages[figures.HOST], table),
+        peak_frames=list(measured.peak_frames),
+        models=build_models(measured),
+        processes=build_processes(summary, measured.process_names, table),
+        stacks=list(measured.stacks),
+        layers=list(measured.layers),
         stages=list(measured.stages),
         variables=list(measured.variables),
         iterations=_iterations(loops),

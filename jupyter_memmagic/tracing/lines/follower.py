@@ -4,19 +4,21 @@ Every reading, by any thread, is credited to `owner`. Where a stretch of code is
 for lack of time, the owner is a loop or a caller that is sure to include it.
 """
 
+import sys
+import threading
 from collections.abc import Callable
 from time import perf_counter, thread_time
 from types import CodeType, FrameType
 
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.lines import torch_compile
+from jupyter_memmagic.tracing import torch_compile
 from jupyter_memmagic.tracing.lines.bytecode import CodeLoop, loops_of
 from jupyter_memmagic.tracing.sources import Place, Sources, Stack
 
 # No line takes memory worth telling in less time than this.
 _QUICK_S = 30e-6
 # New memory pays for its own readings, with about a tenth of the time that it takes to get.
-_EARNED_S_A_BYTE = 20e-6 / MIB
+EARNED_S_A_BYTE = 20e-6 / MIB
 # A trace's first readings are free, so that a short cell is followed in full.
 _FREE_READINGS_S = 0.015
 # An event that seems to take longer has waited for the GIL or for a core.
@@ -34,7 +36,7 @@ class Follower:
     def __init__(self, sources: Sources, read: Callable[[], int]) -> None:
         self.owner: Stack = ()
         self._sources, self._read = sources, read
-        self._frame_id = 0
+        self._frame_id, self._has_rival = 0, False
         self._read_at = self._left_at = 0.0
         self._free_s = _FREE_READINGS_S
         self._codes: dict[tuple[str, str], list[CodeType]] = {}
@@ -57,7 +59,15 @@ class Follower:
 
     def avoid_compilers(self) -> None:
         if not self.why_not and not torch_compile.hide(self._entries()):
-            self._give_way("before PyTorch 2.7, torch.compile cannot be kept away from them")
+            self._give_way(torch_compile.TOO_OLD)
+
+    def is_debugged(self) -> bool:
+        """Return whether a debugger could step into our code. Only the main thread can be sure."""
+        monitoring = getattr(sys, "monitoring", None)
+        if monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID):
+            return True
+        is_main = threading.current_thread() is threading.main_thread()
+        return self._has_rival or (is_main and bool(sys.gettrace()))
 
     def _entries(self) -> list[CodeType]:
         """Return the code of the callbacks that Python calls."""
@@ -65,6 +75,7 @@ class Follower:
 
     def _give_way(self, reason: str = "a debugger or another tool traces the code") -> None:
         self.why_not, self.owner = self.why_not or reason, ()
+        self._has_rival = True
         self.stop()
 
     def was_missed(self, place: Place) -> bool:
@@ -116,4 +127,4 @@ class Follower:
             self._frame_id = id(frame)
 
     def _earned_s(self, new_bytes: int) -> float:
-        return new_bytes * _EARNED_S_A_BYTE
+        return new_bytes * EARNED_S_A_BYTE

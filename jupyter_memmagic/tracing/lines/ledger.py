@@ -1,9 +1,9 @@
-"""Keeps count of the memory that each line has taken and not given back."""
+"""Keeps count of the memory that each line, or phase, has taken and not given back."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from jupyter_memmagic.tracing.sources import Stack
+_Step = TypeVar("_Step")
 
 _MAX_BLOCKS = 2000
 
@@ -16,20 +16,20 @@ class Share(NamedTuple):
     most: int
 
 
-class Ledger:
+class Ledger(Generic[_Step]):
     """Growth that has not been given back, for each line and for each of its callers.
 
     A fall cancels a rise of its size, else the latest.
     """
 
     def __init__(self) -> None:
-        self._blocks: list[tuple[Stack, int]] = []
+        self._blocks: list[tuple[tuple[_Step, ...], int]] = []
         self._open = False
-        self._kept: dict[Stack, int] = defaultdict(int)
-        self._most: dict[Stack, int] = defaultdict(int)
-        self._base: dict[Stack, int] = {}
+        self._kept: dict[tuple[_Step, ...], int] = defaultdict(int)
+        self._most: dict[tuple[_Step, ...], int] = defaultdict(int)
+        self._base: dict[tuple[_Step, ...], int] = {}
 
-    def grow(self, owner: Stack, size: int, base: int) -> None:
+    def grow(self, owner: tuple[_Step, ...], size: int, base: int) -> None:
         if size:
             self._credit(owner, size)
             for depth in range(len(owner)):
@@ -54,10 +54,10 @@ class Ledger:
             else:
                 self._blocks[index] = (owner, held - freed)
 
-    def shares(self) -> dict[Stack, Share]:
+    def shares(self) -> dict[tuple[_Step, ...], Share]:
         return {p: Share(base, self._kept[p], self._most[p]) for p, base in self._base.items()}
 
-    def _credit(self, owner: Stack, size: int) -> None:
+    def _credit(self, owner: tuple[_Step, ...], size: int) -> None:
         for path in (owner[: depth + 1] for depth in range(len(owner))):
             self._kept[path] += size
             self._most[path] = max(self._most[path], self._kept[path])

@@ -37,7 +37,7 @@ class LineTree:
 
     def __init__(self, callers: int) -> None:
         self._callers = callers
-        self._ledgers: dict[str, Ledger] = {}
+        self._ledgers: dict[str, Ledger[Place]] = {}
         self._peak: tuple[int, Stack] = (0, ())
 
     def add(self, owner: Stack, earlier: Sizes, sizes: Sizes, highs: Sizes) -> None:

@@ -9,9 +9,11 @@ from jupyter_memmagic.records.case import HeapChange, Loop
 from jupyter_memmagic.records.cluster import ClusterOutcome
 from jupyter_memmagic.records.curve import Point
 from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.stack import AllocationStack, Frame, Layer
 from jupyter_memmagic.records.trace import Limit, Stage, Status, TraceKind
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.tracing.lines.tree import InnerLine
+from jupyter_memmagic.tracing.phases.tally import MeasuredPhase
 
 MAX_STAGES = 500
 
@@ -27,6 +29,7 @@ class Target:
     cell_id: str | None = None
     detailed: bool = True
     reset_peaks: bool = True
+    deep: bool = False
 
     def within(self, cell: "Target | None") -> "Target":
         """Return the same, as a part of that cell."""
@@ -80,7 +83,13 @@ class Measurements:
     loops: Sequence[Loop] = ()
     stages: Sequence[Stage] = ()
     marks_dropped: bool = False
-    why_no_inner_lines: str | None = None
+    # Why `lines` or `phases` were not followed.
+    not_followed: Mapping[str, str] = field(default_factory=dict)
+    phases: Sequence[MeasuredPhase] = ()
+    peak_frames: Sequence[Frame] = ()
+    stacks: Sequence[AllocationStack] = ()
+    layers: Sequence[Layer] = ()
+    process_names: Mapping[int, str] = field(default_factory=dict)
     devices: Mapping[str, FrameworkDevice] = field(default_factory=dict)
     # The variables that decide which card a device number means.
     cuda_environment: Mapping[str, str] = field(default_factory=dict)

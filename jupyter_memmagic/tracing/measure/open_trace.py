@@ -11,6 +11,7 @@ from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.lines.follower import Follower
 from jupyter_memmagic.tracing.lines.tree import LineTree
+from jupyter_memmagic.tracing.measure.following import Following
 from jupyter_memmagic.tracing.measure.measurements import (
     MAX_STAGES,
     Measurements,
@@ -18,7 +19,10 @@ from jupyter_memmagic.tracing.measure.measurements import (
     Statement,
     Target,
 )
-from jupyter_memmagic.tracing.measure.span import Reading, Span
+from jupyter_memmagic.tracing.measure.peak_call import PeakCall
+from jupyter_memmagic.tracing.measure.span import Level, Reading, Span
+from jupyter_memmagic.tracing.phases.tally import PhaseTally
+from jupyter_memmagic.tracing.phases.watch import Passage
 from jupyter_memmagic.tracing.sources import Sources
 
 _MAX_SPIKES = 200
@@ -47,7 +51,9 @@ class OpenTrace:
         self._running: _Running | None = None
         self._stages: list[Stage] = []
         self._marks_dropped = False
-        self._why_no_inner_lines: str | None = None
+        self._not_followed: dict[str, str] = {}
+        self._phases: PhaseTally | None = None
+        self.peak_call = PeakCall(reading.get(figures.HOST, Level(0)).size)
         self._curves: dict[str, Thinner] = defaultdict(Thinner)
         self._spikes: list[Spike] = []
         for figure, level in reading.items():
@@ -60,7 +66,7 @@ class OpenTrace:
     def is_running(self, line: int) -> bool:
         return self._running is not None and self._running.line == line
 
-    def observe(self, time_s: float, reading: Reading) -> int:
+    def observe(self, time_s: float, reading: Reading, passage: Passage) -> int:
         """Take a reading. Return by how much the running statement has passed its peak."""
         since = self._span.ended_at
         earlier = {figure: gauge.last for figure, gauge in self._span.gauges.items()}
@@ -80,6 +86,10 @@ class OpenTrace:
         highs = {f: h for f, h in span.observe(time_s, reading).items() if is_line_figure(f)}
         if follower:
             self._running.tree.add(follower.owner, earlier, sizes, highs)
+        if self._phases:
+            self._phases.add(time_s, passage, earlier, sizes, highs)
+        if figures.HOST in highs:
+            self.peak_call.observe(sizes[figures.HOST], highs[figures.HOST])
         return max([0, *(high - seen.get(figure, 0) for figure, high in highs.items())])
 
     def rebase(self, reading: Reading) -> None:
@@ -94,15 +104,18 @@ class OpenTrace:
         source: str,
         reading: Reading,
         gpus: Sizes,
-        follower: Follower | None = None,
+        following: Following | None = None,
         callers: int = 0,
     ) -> None:
         self.end_statement(gpus)
         span = Span(self._span.ended_at, reading)
+        follower = following.follower() if following else None
+        if following and not self._phases:
+            self._phases = PhaseTally(following.phases, self.started_at)
         self._running = _Running(line, source, span, gpus, LineTree(callers), follower)
 
-    def lack_inner_lines(self, reason: str | None) -> None:
-        self._why_no_inner_lines = reason
+    def lack(self, reasons: dict[str, str]) -> None:
+        self._not_followed = reasons
 
     def end_statement(self, gpus: Sizes) -> None:
         running, self._running = self._running, None
@@ -135,7 +148,9 @@ class OpenTrace:
             statements=tuple(self._statements),
             stages=tuple(self._stages),
             marks_dropped=self._marks_dropped,
-            why_no_inner_lines=self._why_no_inner_lines,
+            not_followed=self._not_followed,
+            phases=tuple(self._phases.phases()) if self._phases else (),
+            peak_frames=tuple(map(self._sources.frame, self.peak_call.stack)),
         )
 
     def _add_spike(self, spike: Spike) -> None:

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from types import FrameType
 
 from jupyter_memmagic.probes.frames import current_frame
 from jupyter_memmagic.records import figures
@@ -10,11 +11,12 @@ from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing.lines.follower import Follower
+from jupyter_memmagic.tracing.measure.following import Following
 from jupyter_memmagic.tracing.measure.measurements import Target
 from jupyter_memmagic.tracing.measure.meter import Meter
 from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
 from jupyter_memmagic.tracing.measure.span import Reading
-from jupyter_memmagic.tracing.sources import Sources
+from jupyter_memmagic.tracing.sources import Sources, Stack
 
 
 class OpenTraces:
@@ -27,8 +29,9 @@ class OpenTraces:
         clock: Callable[[], float],
         wake: Callable[[], None] = lambda: None,
     ) -> None:
-        self._wake, self._follows_lines = wake, True
-        self._follower: Follower | None = None
+        self.following = Following(sources, self._read_for_line, clock, wake)
+        self._follows_lines = True
+        self._library: Stack = ()
         self._pulse: object = None
         self._is_observing = False
         self._resets_allowed = True
@@ -42,12 +45,14 @@ class OpenTraces:
     def follow_lines(self, wanted: bool) -> None:
         self._follows_lines = wanted
 
-    def _why_no_inner_lines(self, trace: OpenTrace) -> str | None:
+    def _why_not_followed(self, trace: OpenTrace) -> dict[str, str]:
+        following = self.following
+        lines, phases = following.lines and following.lines.why_not, following.why_no_phases
         if not self._follows_lines:
-            return "MemMagic.follow_lines is off"
-        if trace.thread != threading.main_thread().ident:
-            return "only the main thread's are followed"
-        return self._follower.why_not if self._follower else None
+            lines = phases = "MemMagic.follow_lines is off"
+        elif trace.thread != threading.main_thread().ident:
+            lines = phases = "only the main thread's are followed"
+        return {name: why for name, why in (("lines", lines), ("phases", phases)) if why}
 
     def all(self) -> list[OpenTrace]:
         """Return them, the oldest first."""
@@ -82,7 +87,7 @@ class OpenTraces:
     def end_statement(self, trace: OpenTrace, gpus: Sizes) -> None:
         with self._lock:
             self._observe()
-            trace.lack_inner_lines(self._why_no_inner_lines(trace))
+            trace.lack(self._why_not_followed(trace))
             trace.end_statement(gpus)
 
     def mark(self, name: str) -> None:
@@ -115,17 +120,25 @@ class OpenTraces:
     def sample(self) -> float | None:
         """Take a reading on the background thread. Return how soon another is wanted, if so."""
         with self._lock:
-            follower, main = self._follower, threading.main_thread().ident or 0
-            if follower:
-                follower.avoid_compilers()
-                follower.before_sample(current_frame(main))
+            self.following.look_for_libraries()
+            follower, main = self.following.lines, threading.main_thread().ident or 0
+            earlier, self._library = self._library, self._look(follower, current_frame(main))
             risen = self._read_and_reset(from_afar=True)
+            if risen:
+                later = self._sources.library_stack(current_frame(main))
+                for trace in self._open:
+                    if trace.thread == main:
+                        trace.peak_call.place(earlier, self._library, later)
             return follower.after_sample(current_frame(main), risen) if follower else None
 
     def abandon(self) -> None:
-        """In a forked child: follow no lines. No lock is safe to take here."""
-        if self._follower:
-            self._follower.stop()
+        """In a forked child: follow nothing. No lock is safe to take here."""
+        self.following.stop()
+
+    def _look(self, follower: Follower | None, frame: FrameType | None) -> Stack:
+        if follower:
+            follower.before_sample(frame)
+        return self._sources.library_stack(frame)
 
     def _begin(
         self, trace: OpenTrace, line: int | None, source: str, reading: Reading, gpus: Sizes
@@ -133,32 +146,19 @@ class OpenTraces:
         if not self._follows_lines or trace.thread != threading.main_thread().ident:
             trace.begin_statement(line, source, reading, gpus)
             return
-        follower = self._follower = self._follower or self._new_follower()
         # A block's own frame is running already, and is one of its lines.
         callers = len(self._sources.frames(sys._getframe())) - (line is None)
-        trace.begin_statement(line, source, reading, gpus, follower, max(0, callers))
-        follower.avoid_compilers()
-        follower.begin_statement(sys._getframe())
-
-    def _new_follower(self) -> Follower:
-        if sys.version_info >= (3, 12):
-            from jupyter_memmagic.tracing.lines.monitoring import MonitoringFollower
-
-            return MonitoringFollower(self._sources, self._read_for_line)
-        if sys.version_info >= (3, 11):
-            from jupyter_memmagic.tracing.lines.settrace import SettraceFollower
-
-            return SettraceFollower(self._sources, self._read_for_line, self._wake)
-        return Follower(self._sources, self._read_for_line)
+        trace.begin_statement(line, source, reading, gpus, self.following, max(0, callers))
+        self.following.begin_statement(sys._getframe())
 
     def _stop_following(self) -> None:
         main = threading.main_thread().ident
-        if self._follower and not any(t.target.detailed and t.thread == main for t in self._open):
-            follower, self._follower = self._follower, None
-            follower.stop()
+        if not any(trace.target.detailed and trace.thread == main for trace in self._open):
+            self.following.stop()
+            self._library = ()
 
     def _read_for_line(self) -> int:
-        """Take a reading as the main thread leaves a line, unless it is sure to show no change."""
+        """Take a reading as the main thread leaves a line or a phase, if memory may have moved."""
         pulse = self._meter.pulse()
         if pulse is not None and pulse == self._pulse:
             return 0
@@ -192,7 +192,9 @@ class OpenTraces:
         self._is_observing = True
         try:
             now, reading = self._clock(), self._meter.read(from_afar)
-            return reading, max([trace.observe(now, reading) for trace in self._open], default=0)
+            passage = self.following.phases.passage()
+            rises = [trace.observe(now, reading, passage) for trace in self._open]
+            return reading, max(rises, default=0)
         finally:
             self._is_observing = False
 

@@ -76,13 +76,25 @@ class RecorderLink:
         """Return the numbers of the open traces that the journal has."""
         return [number for number, begin in list(self._open.items()) if begin.row]
 
-    def line(self, number: int, line: int, source: str, is_statement: bool = False) -> None:
+    def line(
+        self,
+        number: int,
+        line: int,
+        source: str,
+        is_statement: bool = False,
+        inner: rows.FrameItem | None = None,
+    ) -> None:
+        """`inner` is the user's innermost line, where the cell's own has called one."""
         begin, last = self._open.get(number), self._lines.get(number)
-        if begin and begin.row and (is_statement or not last or last["line"] != line):
+        has_moved = not last or (last["line"], last.get("inner")) != (line, inner)
+        if begin and begin.row and (is_statement or has_moved):
             statement = line if is_statement else last["statement"] if last else None
-            row = self._lines[number] = rows.LineRow(
+            row = rows.LineRow(
                 type="line", t=rows.now(), id=number, line=line, source=source, statement=statement
             )
+            if inner:
+                row["inner"] = inner
+            self._lines[number] = row
             # A row that waits here would be lost in a crash, and outdated without one.
             if not self._client.is_behind:
                 self._client.tell(messages.Note(row))

@@ -10,10 +10,16 @@ from jupyter_memmagic.tracing.sources import Sources
 
 
 def publish_line(link: RecorderLink, sources: Sources, trace: OpenTrace) -> None:
-    """Tell the cell's own line that is running, which may lie inside a loop."""
-    for place in sources.stack(current_frame(trace.thread))[:1]:
-        if sources.cell(place.filename):
-            link.line(trace.number, *sources.locate(place.filename, place.line))
+    """Tell the cell's own line that is running, perhaps in a loop, and the innermost it calls."""
+    stack, inner = sources.stack(current_frame(trace.thread)), None
+    if not stack or not sources.cell(stack[0].filename):
+        return
+    if stack[-1][:2] != stack[0][:2]:
+        frame = sources.frame(stack[-1])
+        inner = rows.FrameItem(
+            function=frame.function, file=frame.file, line=frame.line, source=frame.source
+        )
+    link.line(trace.number, *sources.locate(stack[0].filename, stack[0].line), inner=inner)
 
 
 def publish_allocators(link: RecorderLink, meter: Meter) -> None:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable
 from types import CodeType
 
+TOO_OLD = "before PyTorch 2.7, torch.compile cannot be kept away from them"
+
 
 def hide(codes: Iterable[CodeType]) -> bool:
     """Return whether they, and all that they call, are safe from it for now."""

@@ -1,0 +1,1 @@
+"""`%%memtrace --deep`: every allocation's stack, from memray and from PyTorch's history."""

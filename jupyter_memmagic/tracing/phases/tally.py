@@ -1,0 +1,77 @@
+"""What each phase took during one trace."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, get_args
+
+from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.phase import PhaseName
+from jupyter_memmagic.records.units import MIB
+from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.tracing.lines.ledger import Ledger
+from jupyter_memmagic.tracing.phases.bands import Bands
+from jupyter_memmagic.tracing.phases.watch import Passage, PhaseWatch
+
+
+class MeasuredPhase(NamedTuple):
+    """`peaks` are the figures that were at their highest in it."""
+
+    name: PhaseName
+    calls: int
+    usages: Mapping[str, Usage]
+    sampled: bool
+    peaks: frozenset[str]
+    spans: list[tuple[float, float]]
+
+
+class PhaseTally:
+    def __init__(self, watch: PhaseWatch, started_at: float) -> None:
+        self._watch, self._started_at = watch, started_at
+        self._before = Counter(watch.calls), Counter(watch.unmeasured)
+        self._bands = Bands()
+        self._phase: PhaseName | None = None
+        self._ledgers: dict[str, Ledger[PhaseName]] = defaultdict(Ledger)
+        self._highs: dict[PhaseName, Sizes] = defaultdict(dict)
+        self._peaks: dict[str, tuple[int, PhaseName | None]] = {}
+
+    def add(
+        self, time_s: float, passage: Passage, earlier: Sizes, sizes: Sizes, highs: Sizes
+    ) -> None:
+        """Credit a phase with what happened between two readings."""
+        for switched_at, phase in (*passage.switches, (time_s, passage.phase)):
+            self._bands.extend(self._phase, switched_at - self._started_at)
+            self._phase = phase
+            if phase:
+                self._raise(phase, {f: min(earlier.get(f, 0), sizes[f]) for f in highs})
+        owner = passage.phase if passage.is_sure else None
+        if owner:
+            self._raise(owner, {f: max(high, earlier.get(f, 0)) for f, high in highs.items()})
+        for figure, high in highs.items():
+            before, (peak, _) = earlier.get(figure, 0), self._peaks.get(figure, (0, None))
+            if self._highs:
+                self._ledgers[figure].grow((owner,) if owner else (), max(0, high - before), before)
+                self._ledgers[figure].shrink(max(high, before) - sizes[figure])
+            # Steps repeat their peak within a few pages, and not all of them are measured.
+            if high > max(before, peak) + (MIB // 4 if passage.is_sure else peak // 100):
+                self._peaks[figure] = (high, owner)
+
+    def phases(self) -> Iterator[MeasuredPhase]:
+        calls = self._watch.calls - self._before[0]
+        unmeasured = self._watch.unmeasured - self._before[1]
+        spans = self._bands.spans()
+        for name in get_args(PhaseName):
+            if name in self._highs or calls[name]:
+                usages = {f: self._usage(name, f, high) for f, high in self._highs[name].items()}
+                peaks = frozenset(f for f, (_, owner) in self._peaks.items() if owner == name)
+                yield MeasuredPhase(
+                    name, calls[name], usages, name in unmeasured, peaks, spans[name]
+                )
+
+    def _raise(self, phase: PhaseName, sizes: Sizes) -> None:
+        highs = self._highs[phase]
+        for figure, size in sizes.items():
+            highs[figure] = max(highs.get(figure, 0), size)
+
+    def _usage(self, phase: PhaseName, figure: str, high: int) -> Usage:
+        _, kept, most = self._ledgers[figure].shares().get((phase,), (0, 0, 0))
+        return Usage(high - most, high - most + kept, high)
