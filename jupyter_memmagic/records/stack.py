@@ -27,10 +27,6 @@ class Frame(Record):
         path = os.path.basename(self.file) if self.kind == "user" else _installed(self.file)
         return f"{path} line {self.line}" if self.line else path
 
-    @property
-    def library(self) -> str:
-        return _installed(self.file).partition("/")[0].removesuffix(".py")
-
 
 @dataclass(frozen=True, slots=True, repr=False)
 class AllocationStack(Record):

@@ -10,12 +10,6 @@ from jupyter_memmagic.views import wording
 from jupyter_memmagic.views.holders import change_table
 from jupyter_memmagic.views.lines import line_table, notable_lines
 from jupyter_memmagic.views.page import Block, Prose, Table, Text
-from jupyter_memmagic.views.processes import (
-    PROCESSES_ABOVE_FOLD,
-    PROCESSES_SHOWN,
-    notable_processes,
-    process_rows,
-)
 
 LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOLD = 6, 4
 _LINES_SHOWN, _VARIABLES_SHOWN = 16, 12
@@ -44,8 +38,6 @@ def details(trace: Trace) -> list[Block]:
         blocks.append(line_table(lines))
     if len(trace.variables) > VARIABLES_ABOVE_FOLD:
         blocks.append(change_table(trace.variables[:_VARIABLES_SHOWN]))
-    if len(processes := notable_processes(trace.processes)) > PROCESSES_ABOVE_FOLD:
-        blocks.append(Table(list(process_rows(processes, PROCESSES_SHOWN)), right=(1,)))
     if trace.limit:
         blocks.append(Prose(limit_sentence(trace.limit), "faint"))
     subjects_by_reason: dict[str, list[str]] = {}

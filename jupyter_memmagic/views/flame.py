@@ -72,7 +72,8 @@ def _boxes(call: _Call, start: int, depth: int, caller: Frame | None = None) -> 
     for frame, callee in sorted(call.callees.items(), key=lambda item: -item[1].size):
         only_passes_on = any(inner.size > 0.98 * callee.size for inner in callee.callees.values())
         is_between = frame.kind == "library" and caller is not None and caller.kind != "user"
-        if is_between and only_passes_on:
+        is_layers_own = caller is not None and caller.kind == "layer" and frame.function == "forward"
+        if is_between and (only_passes_on or is_layers_own):
             yield from _boxes(callee, start, depth, caller)
         elif depth < _MAX_DEPTH:
             yield _Box(frame, callee.size, start, depth)
@@ -89,7 +90,8 @@ def _draw(box: _Box, scale: float) -> str:
         return shape
     name = f"{frame.place}: {frame.source}" if frame.kind == "user" else frame.function
     if frame.kind == "layer" and len(name) > room:  # The end of a path tells the most.
-        name = "…" + name[1 - room :]
+        name = name.partition(" (")[0]
+        name = name if len(name) <= room else "…" + name[1 - room :]
     fits = room >= min(len(name), 24) + len(size)
     label = shorten(name, room - len(size)) + size if fits else shorten(name, room)
     return f'{shape}<text x="{left + 3}" y="{top + 13}">{escaped(label)}</text>'

@@ -6,13 +6,28 @@ from collections.abc import Iterator
 from jupyter_memmagic.records.process import Process
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.views import wording
-from jupyter_memmagic.views.page import Row, Text, shorten
-from jupyter_memmagic.views.rows import usage_row
+from jupyter_memmagic.views.page import Block, Row, Table, Text, shorten
+from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, usage_row
 
-PROCESSES_ABOVE_FOLD, PROCESSES_SHOWN = 6, 32
+_ABOVE_FOLD, _SHOWN = 6, 32
 
 
-def notable_processes(processes: list[Process]) -> list[Process]:
+def busy_process_rows(processes: list[Process]) -> Iterator[Row]:
+    return process_rows(_busy(_ranked(processes)), _ABOVE_FOLD)
+
+
+def process_table(processes: list[Process]) -> list[Block]:
+    """Return them all, unless the busy ones' rows have them all."""
+    ranked = _ranked(processes)
+    is_told = len(ranked) == len(_busy(ranked)[:_ABOVE_FOLD])
+    return [] if is_told else [Table(list(process_rows(ranked, _SHOWN)), right=(1,))]
+
+
+def _busy(processes: list[Process]) -> list[Process]:
+    return [one for one in processes if one.gpu or wording.moved(one.host, WORTH_A_ROW_BYTES)]
+
+
+def _ranked(processes: list[Process]) -> list[Process]:
     """Return the largest first, but one of each name before any second one."""
     seen, ranked = Counter[str](), []
     for process in sorted(processes, key=_size, reverse=True):

@@ -47,7 +47,7 @@ def maker_table(stacks: list[AllocationStack]) -> Table:
     rows = [[Text(title, "faint") for title in ("at the peak", "kept", "your line", "", "made by")]]
     for (line, inner), size in sizes:
         if size >= sizes[0][1] / 100:
-            made_by = f"{shorten(inner.function, 32)} ({inner.library})" if inner else ""
+            made_by = f"{shorten(inner.function, 32)} ({shorten(inner.place, 48)})" if inner else ""
             rows.append(
                 [
                     Text(_size(peak[line, inner])),

@@ -100,7 +100,7 @@ def _bands(phases: list[Phase], elapsed_s: float, bottom: int) -> Iterator[str]:
         colour = PHASE_COLOURS[phase.name]
         yield (
             f'<g fill="{colour}"><path id="{phase.name}" d="{path}"/>'
-            f'<use href="#{phase.name}" transform="scale(1 4)"/>'
+            f'<use href="#{phase.name}" transform="scale(1 3)"/>'
             f'<use href="#{phase.name}" transform="scale(1 {bottom})" opacity=".14"/>'
             f'<path d="M{left:.0f} {bottom + 20}h8v8h-8z"/></g>'
         )

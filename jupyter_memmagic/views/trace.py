@@ -10,7 +10,7 @@ from jupyter_memmagic.views.details import LINES_ABOVE_FOLD, VARIABLES_ABOVE_FOL
 from jupyter_memmagic.views.holders import change_table, finding_note, legend
 from jupyter_memmagic.views.lines import line_table, notable_lines, shortfalls, stage_table
 from jupyter_memmagic.views.page import Block, Fold, Prose, Row, Table, Text, shorten
-from jupyter_memmagic.views.processes import PROCESSES_ABOVE_FOLD, notable_processes, process_rows
+from jupyter_memmagic.views.processes import busy_process_rows, process_table
 from jupyter_memmagic.views.rows import WORTH_A_ROW_BYTES, headline_rows, ram_row, usage_row
 from jupyter_memmagic.views.stacks import deep_blocks
 from jupyter_memmagic.views.svg import sparkline
@@ -48,7 +48,7 @@ def brief_page(trace: Trace) -> list[Block]:
 
 
 def _headline(trace: Trace) -> list[Row]:
-    by_child = process_rows(notable_processes(trace.processes), PROCESSES_ABOVE_FOLD)
+    by_child = busy_process_rows(trace.processes)
     rows = [*headline_rows(trace, by_child), *cluster_rows(trace.workers)]
     if "workers" in trace.unknown and not trace.workers:
         rows.append(usage_row("Dask", Usage(), trace.unknown["workers"]))
@@ -56,7 +56,7 @@ def _headline(trace: Trace) -> list[Row]:
 
 
 def _details(trace: Trace) -> list[Block]:
-    return [*worker_table(trace.workers), *details(trace)]
+    return [*worker_table(trace.workers), *process_table(trace.processes), *details(trace)]
 
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from jupyter_memmagic.records.holder import CPU
@@ -33,7 +34,10 @@ class HostHistory:
             memory_interval_ms=1000,
         )
         try:
-            self._tracker.__enter__()
+            # From the stacks of the thread that starts it, memray cuts as many frames as that
+            # thread has then. Ours are more than those above the user's code.
+            with ThreadPoolExecutor(1) as elsewhere:
+                elsewhere.submit(self._tracker.__enter__).result()
         except RuntimeError as error:
             self._folder.cleanup()
             raise Unavailable("memray is recording already") from error
