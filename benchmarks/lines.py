@@ -1,4 +1,4 @@
-"""Whether growth goes to the line that allocates: `python -m benchmarks.lines`.
+"""How exact lines are, and what they, phases and `--deep` cost: `python -m benchmarks.lines`.
 
 MEMMAGIC_TEST_PYTHON chooses the kernel's Python.
 """
@@ -7,6 +7,7 @@ import itertools
 import statistics
 
 from benchmarks.timing import interleave, run_parts, timed, timing_kernel
+from benchmarks.tools import MEMRAY
 from tests.support.kernel import Kernel
 from tests.support.line_cases import ALLOCATIONS, NEIGHBOURS, SETUP, SHAPES, shares
 
@@ -21,6 +22,27 @@ WORK = {
     + "    table[table.a > i % 50].b.sum()\n    table.assign(c=i)",
 }
 TABLE = "import pandas as pd\ntable = pd.DataFrame({'a': range(100), 'b': 1.0})"
+TRAINING = {
+    "a Trainer": "trainer.train();",
+    "steps of 0.4 ms": "for i in range(6000):\n    optimizer.zero_grad()\n"
+    + "    tiny(batch).sum().backward()\n    optimizer.step()",
+}
+MODELS = """import torch, transformers
+torch.set_num_threads(1)
+tiny = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+optimizer, batch = torch.optim.Adam(tiny.parameters()), torch.ones(16, 32)
+config = transformers.GPT2Config(n_layer=2, n_embd=128, n_head=2, vocab_size=2000)
+rows = [dict(input_ids=x, labels=x) for x in torch.randint(0, 2000, (200, 64))]
+arguments = transformers.TrainingArguments(
+    "out", max_steps=25, report_to=[], save_strategy="no", disable_tqdm=True, use_cpu=True
+)
+trainer = transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=rows)
+trainer.train()"""
+DEEP = {
+    "Python-heavy pandas": WORK["Python-heavy pandas"].replace("4500", "2000"),
+    "a Trainer": TRAINING["a Trainer"],
+}
+TRACED = {"control": "", "traced": "%%memtrace --quiet\n"}
 
 
 def blame(rounds):
@@ -34,14 +56,34 @@ def blame(rounds):
             print(f"| {where} | {right:.0%} | {wrong:.1%} |")
 
 
-def slowdown(rounds):
-    with timing_kernel(TABLE) as kernel:
-        for name, code in WORK.items():
-            cells = {"plain": code, "control": code, "traced": f"%%memtrace --quiet\n{code}"}
+def compare(setup, work, magics, rounds):
+    """Print each magic's time over the plain cell's: of the best runs, and the median by round."""
+    with timing_kernel(setup) as kernel:
+        for name, code in work.items():
+            cells = {key: magic + code for key, magic in {"plain": "", **magics}.items()}
             measures = {key: lambda cell=cell: timed(kernel, cell) for key, cell in cells.items()}
-            plain, control, traced = map(min, interleave(rounds, measures).values())
-            print(f"{name}, {plain:.1f} s: {traced / plain:.3f} (control {control / plain:.3f})")
+            times = interleave(rounds, measures)
+            plain = times.pop("plain")
+            ratios = (
+                f"{key} {min(own) / min(plain):.3f} "
+                f"(median {statistics.median(a / b for a, b in zip(own, plain, strict=True)):.3f})"
+                for key, own in times.items()
+            )
+            print(f"{name}, {min(plain):.1f} s: {', '.join(ratios)}", flush=True)
+
+
+def slowdown(rounds):
+    compare(TABLE, WORK, TRACED, rounds // 2)
+
+
+def training(rounds):
+    compare(MODELS, TRAINING, TRACED, rounds)
+
+
+def deep(rounds):
+    magics = {"--deep": "%%memtrace --deep\n", "memray's magic": MEMRAY.magic}
+    compare(f"{TABLE}\n{MODELS}\n{MEMRAY.start}", DEEP, magics, rounds // 3)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, blame, slowdown)
+    run_parts(__doc__, blame, slowdown, training, deep)

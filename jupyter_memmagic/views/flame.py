@@ -72,7 +72,9 @@ def _boxes(call: _Call, start: int, depth: int, caller: Frame | None = None) -> 
     for frame, callee in sorted(call.callees.items(), key=lambda item: -item[1].size):
         only_passes_on = any(inner.size > 0.98 * callee.size for inner in callee.callees.values())
         is_between = frame.kind == "library" and caller is not None and caller.kind != "user"
-        is_layers_own = caller is not None and caller.kind == "layer" and frame.function == "forward"
+        is_layers_own = (
+            caller is not None and caller.kind == "layer" and frame.function == "forward"
+        )
         if is_between and (only_passes_on or is_layers_own):
             yield from _boxes(callee, start, depth, caller)
         elif depth < _MAX_DEPTH:

@@ -64,6 +64,21 @@ def test_a_crash_is_announced_once_to_its_notebook_and_reported(start):
         assert len(crashes(kernel)) == 1
 
 
+def test_the_innermost_line_of_the_users_is_named(start, tmp_path):
+    (tmp_path / "steps.py").write_text(
+        "import os, time\ndef step():\n    time.sleep(1.5); os.kill(os.getpid(), 9)"
+    )
+    with start() as kernel:
+        kernel.trace("import steps\ndef train():\n    steps.step()")
+        kernel.send("train()")
+        kernel.wait_for_death()
+    with start() as kernel:
+        (crash,) = crashes(kernel)
+        report = kernel.do("%memcrash").report
+    assert (crash["line"], crash["innermost"]["file"]) == (1, str(tmp_path / "steps.py"))
+    assert "last seen in `step`, at steps.py line 3" in report and "time.sleep(1.5)" in report
+
+
 def test_the_limit_and_its_use_are_from_before_the_death(start):
     with start(MEM_LIMIT=str(900 * MIB)) as kernel:
         die(kernel, "pile.append(b'x' * 2**24); time.sleep(0.06); os.kill(os.getpid(), 9)")

@@ -23,6 +23,46 @@ with torch._dynamo.config.patch(error_on_recompile=True):
     for i in range(200):
         total = step(torch.ones(2**16)).sum()
 print(total, graphs, dict(counters['frames']), sum(counters['graph_break'].values()))""",
+    "a compiled model and optimizer": """import torch
+from torch._dynamo.utils import counters
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Sequential(torch.nn.ReLU()))
+compiled, optimizer = torch.compile(model, backend="aot_eager"), torch.optim.Adam(model.parameters())
+@torch.compile(backend="eager")
+def step(x):
+    loss = model(x).sum()
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+for x in torch.utils.data.DataLoader(torch.ones(20, 8), batch_size=4):
+    step(x)
+    loss = compiled(x).sum()
+print(loss.item(), {name: sorted(counters[name].values()) for name in ("frames", "stats", "graph_break")})""",
+    "a model compiled before": """print(compiled(torch.ones(4, 8)).sum().item(), step(torch.ones(4, 8)))
+print({name: sorted(counters[name].values()) for name in ("frames", "stats", "graph_break")})""",
+    "a scripted, a traced and an exported model": """import torch
+torch.manual_seed(0)
+model, x = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()), torch.ones(2)
+exported = torch.export.export(model, (x,))
+for one in torch.jit.script(model), torch.jit.trace(model, x), torch.fx.symbolic_trace(model):
+    print(one(x), one.code)
+print(exported.module()(x), len(exported.graph.nodes))""",
+    "numba": """import numba
+@numba.njit
+def total(n):
+    result = 0
+    for i in range(n):
+        result += i
+    return result
+print([total(n) for n in (5, 6.0)], total.signatures, total.py_func(4))""",
+    "coverage": """import coverage
+open("covered.py", "w").write("def work(n):\\n    for i in range(n):\\n        x = [0] * 2**20\\n    if not n:\\n        return 1")
+import covered
+covered.work(30)
+measuring = coverage.Coverage(data_file=None, include="covered.py")
+with measuring.collect():
+    covered.work(30)
+print(measuring.analysis2("covered.py")[1:4])""",
     "TorchScript": """import torch
 @torch.jit.script
 def double(x):
@@ -64,6 +104,7 @@ counter = trace.Trace(trace=False)
 counter.runfunc(work)
 print(sorted(counter.results().counts.values()))""",
 }
+BEFORE = {"a model compiled before": CELLS["a compiled model and optimizer"]}
 
 
 @pytest.mark.parametrize("tool", CELLS)
@@ -71,5 +112,6 @@ def test_the_result_is_the_plain_cells(tool):
     printed = []
     for first in ("#", "%%memtrace"):
         with Kernel() as kernel:
+            kernel.do(BEFORE.get(tool, "pass"))
             printed.append(kernel.do(f"{first}\nimport time\n{CELLS[tool]}").stream())
     assert printed[0] and printed[1] == printed[0]

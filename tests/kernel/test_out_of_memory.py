@@ -51,6 +51,14 @@ def test_layer_holders_pinned_memory_and_the_memfit_line(kernel):
     assert "`%memfit net batch`" in report
 
 
+def test_the_line_in_the_users_own_module_is_named(kernel):
+    (kernel.cwd / "shaping.py").write_text("def widen():\n    return bytearray(2**60)")
+    result = kernel.run("import shaping\nshaping.widen()")
+    count = result.reply["execution_count"]
+    assert f"at shaping.py line 2, run from line 2 of cell {count}" in result.report
+    assert kernel.get("mm.explain(sys.last_value).innermost.function") == "widen"
+
+
 def test_a_leak_is_named_as_the_cause(fresh_kernel):
     fresh_kernel.do(
         "import psutil, resource\nsize = psutil.Process().memory_info().data + 400 * 2**20\n"

@@ -1,6 +1,7 @@
 """GPU allocators for kernels that have none, put in where each framework calls native code."""
 
 import sys
+import traceback
 import types
 
 MIB = 2**20
@@ -9,12 +10,35 @@ MIB = 2**20
 class Allocator:
     def __init__(self):
         self.used = self.peak = self.reserved = self.reserved_peak = self.resets = 0
+        self.history, self._sizes = None, []
 
     def take(self, size):
         self.used += size * MIB
         self.peak = max(self.peak, self.used)
         self.reserved = max(self.reserved, self.used)
         self.reserved_peak = max(self.reserved_peak, self.reserved)
+        self._sizes.append(size * MIB)
+        self._note("alloc", len(self._sizes) - 1)
+        return len(self._sizes) - 1
+
+    def free(self, block):
+        self.used -= self._sizes[block]
+        self._note("free_requested", block)
+        self._note("free_completed", block)
+
+    def record_history(self, enabled, *options):
+        self.history = [] if enabled else None
+
+    def _note(self, action, block):
+        """As in `torch.cuda.memory._snapshot()`, where the innermost frame comes first."""
+        if self.history is not None:
+            frames = [
+                {"filename": frame.f_code.co_filename, "line": line, "name": frame.f_code.co_name}
+                for frame, line in traceback.walk_stack(sys._getframe(2))
+            ]
+            self.history.append(
+                {"action": action, "addr": block, "size": self._sizes[block], "frames": frames}
+            )
 
     def spike(self, size):
         peak = self.used + size * MIB
@@ -46,6 +70,12 @@ def start_torch(kind, uuid, allocator="native", **properties):
     setattr(torch._C, f"_{kind}_memoryStats", allocator.torch_stats)
     setattr(torch._C, f"_{kind}_resetPeakMemoryStats", allocator.reset)
     setattr(torch._C, f"_{kind}_emptyCache", allocator.empty_cache)
+    torch._C._cuda_record_memory_history = allocator.record_history
+    torch._C._cuda_isHistoryEnabled = lambda: allocator.history is not None
+    torch._C._cuda_memorySnapshot = lambda *_: {
+        "segments": [],
+        "device_traces": [allocator.history],
+    }
     backend.device_count = lambda: 1
     backend._get_device_properties = lambda index: card
     backend._initialized = True

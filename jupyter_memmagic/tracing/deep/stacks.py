@@ -31,7 +31,9 @@ def summarize(
             innermost = next((p.function for p in stack[::-1] if p.function in layers), "")
             by_layer[innermost] += peak_bytes
     stacks = [
-        AllocationStack(device, at_peak, at_end, [_frame(place, sources, layers) for place in stack])
+        AllocationStack(
+            device, at_peak, at_end, [_frame(place, sources, layers) for place in stack]
+        )
         for (device, stack), (at_peak, at_end) in _merge_small(peak, kept, sources).items()
         if max(at_peak, at_end) >= _SMALLEST_BYTES
     ]
