@@ -34,6 +34,7 @@ _QUICK_EVENTS = 60
 _WATCH_S, _WATCH_PAUSE_S, _LOOK_S = 0.1, 0.0001, 0.0006
 # Code that uses these must not find our trace function.
 _TRACING_NAMES = frozenset({"gettrace", "settrace", "set_trace", "breakpoint"})
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -61,6 +62,7 @@ class SettraceFollower(Follower):
         # While off inside a call: a reference that dies as it returns, and the lines that made it.
         self._returned: weakref.ref[_TraceFunction] | None = None
         self._callers: Stack = ()
+        self._awaits_return = False
 
     def begin_statement(self, frame: FrameType | None) -> None:
         if self.why_not or sys.gettrace() not in (None, self._function):
@@ -88,6 +90,8 @@ class SettraceFollower(Follower):
         if self._is_on or self.why_not:
             return None
         self._credit_s += self._earned_s(earned_bytes)
+        if self._awaits_return and self._returned and not self._has_returned():
+            return None
         is_early = perf_counter() < self._watch_until
         self._credit_s -= _LOOK_S * is_early
         self._is_watching = self._balance_s() > 0 and is_early and self._is_in_same_loop(frame)
@@ -191,7 +195,10 @@ class SettraceFollower(Follower):
             frames[-1].f_trace = own = _TraceFunction(self._on_event)
             self._returned = weakref.ref(own, functools.partial(next, self._turn_on()))
             self._callers = self._last_seen[:-1]
-        if self._quick_events > _QUICK_EVENTS and self._credit_s > 0:
+        is_quick = self._quick_events > _QUICK_EVENTS
+        # A comprehension is all on its caller's line, so there is nothing to see until it ends.
+        self._awaits_return = is_quick and len(frames) > 1 and frames[-1].f_code.co_name in _COMPREHENSIONS
+        if is_quick and not self._awaits_return and self._credit_s > 0:
             self._watch_until = perf_counter() + _WATCH_S
             self._wake()
 
