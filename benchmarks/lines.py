@@ -5,8 +5,10 @@ MEMMAGIC_TEST_PYTHON chooses the kernel's Python.
 
 import itertools
 import statistics
+from functools import partial
 
-from benchmarks.timing import interleave, run_parts, timed, timing_kernel
+from benchmarks.speed import steady_timer
+from benchmarks.timing import interleave, run_parts
 from benchmarks.tools import MEMRAY
 from tests.support.kernel import Kernel
 from tests.support.line_cases import ALLOCATIONS, NEIGHBOURS, SETUP, SHAPES, shares
@@ -57,19 +59,22 @@ def blame(rounds):
 
 
 def compare(setup, work, magics, rounds):
-    """Print each magic's time over the plain cell's: of the best runs, and the median by round."""
-    with timing_kernel(setup) as kernel:
-        for name, code in work.items():
-            cells = {key: magic + code for key, magic in {"plain": "", **magics}.items()}
-            measures = {key: lambda cell=cell: timed(kernel, cell) for key, cell in cells.items()}
-            times = interleave(rounds, measures)
-            plain = times.pop("plain")
-            ratios = (
-                f"{key} {min(own) / min(plain):.3f} "
-                f"(median {statistics.median(a / b for a, b in zip(own, plain, strict=True)):.3f})"
-                for key, own in times.items()
-            )
-            print(f"{name}, {min(plain):.1f} s: {', '.join(ratios)}", flush=True)
+    """Print each magic's work over the plain cell's: the median of the rounds, and its error."""
+    with Kernel() as kernel:
+        kernel.do(setup)
+        with steady_timer(kernel) as run:
+            for name, code in work.items():
+                cells = {key: magic + code for key, magic in {"plain": "", **magics}.items()}
+                runs = interleave(rounds, {key: partial(run, cell) for key, cell in cells.items()})
+                plain = runs.pop("plain")
+                ratios = ", ".join(f"{key} {ratio(own, plain)}" for key, own in runs.items())
+                print(f"{name}, {statistics.median(s for _, s in plain):.1f} s: {ratios}", flush=True)
+
+
+def ratio(runs, plain_runs):
+    ratios = [run[0] / plain[0] for run, plain in zip(runs, plain_runs, strict=True)]
+    error = 1.25 * statistics.stdev(ratios) / len(ratios) ** 0.5
+    return f"{statistics.median(ratios):.3f} ±{error:.3f}"
 
 
 def slowdown(rounds):
