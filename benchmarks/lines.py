@@ -68,7 +68,9 @@ def compare(setup, work, magics, rounds):
                 runs = interleave(rounds, {key: partial(run, cell) for key, cell in cells.items()})
                 plain = runs.pop("plain")
                 ratios = ", ".join(f"{key} {ratio(own, plain)}" for key, own in runs.items())
-                print(f"{name}, {statistics.median(s for _, s in plain):.1f} s: {ratios}", flush=True)
+                print(
+                    f"{name}, {statistics.median(s for _, s in plain):.1f} s: {ratios}", flush=True
+                )
 
 
 def ratio(runs, plain_runs):

@@ -197,7 +197,9 @@ class SettraceFollower(Follower):
             self._callers = self._last_seen[:-1]
         is_quick = self._quick_events > _QUICK_EVENTS
         # A comprehension is all on its caller's line, so there is nothing to see until it ends.
-        self._awaits_return = is_quick and len(frames) > 1 and frames[-1].f_code.co_name in _COMPREHENSIONS
+        self._awaits_return = (
+            is_quick and len(frames) > 1 and frames[-1].f_code.co_name in _COMPREHENSIONS
+        )
         if is_quick and not self._awaits_return and self._credit_s > 0:
             self._watch_until = perf_counter() + _WATCH_S
             self._wake()
