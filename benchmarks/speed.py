@@ -1,6 +1,7 @@
 """Times cells on a machine whose speed drifts, against a fixed loop on the same core. Linux only.
 
-The loop is a process of low priority, so it gets a tenth of the core in short turns.
+The loop is a process that takes a twentieth of the core, in short turns. It sleeps between them,
+since Linux ignores `nice` between sessions, and a kernel has a session of its own.
 """
 
 import contextlib
@@ -13,10 +14,12 @@ import psutil
 
 def _count(core, progress):
     os.sched_setaffinity(0, {core})
-    os.nice(10)
     while True:
-        sum([len(str(n)) for n in range(300)])
-        progress[:] = progress[0] + 1, time.process_time()
+        started = time.thread_time()
+        sum(len(str(n)) for n in range(5000))
+        took = time.thread_time() - started
+        progress[:] = progress[0] + 1, progress[1] + took
+        time.sleep(19 * took)
 
 
 @contextlib.contextmanager
