@@ -12,7 +12,7 @@ import nbformat
 import pytest
 
 from tests.support.kernel import ROOT, Kernel
-from tests.support.pythons import find_python
+from tests.support.pythons import RELEASES, find_python
 from tests.support.sizes import about
 
 COLAB = [
@@ -109,7 +109,7 @@ def test_the_wheel_beside_colabs_versions(tmp_path, wheel):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("release", ["3.10", "3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_the_wheel_on_each_python(tmp_path, wheel, release):
     if sys.version.startswith(f"{release}."):
         pytest.skip("all the other tests run on this one")

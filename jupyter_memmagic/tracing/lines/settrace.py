@@ -17,6 +17,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from jupyter_memmagic.probes.main_thread import call_soon
+from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.lines.follower import Follower
 from jupyter_memmagic.tracing.sources import Sources, Stack
 
@@ -31,7 +32,9 @@ _BURST_S = 0.002
 # A quick loop is known after this many lines in a row.
 _QUICK_EVENTS = 60
 # For so long, the end of a quick loop is watched for at every handover of the GIL.
-_WATCH_S, _WATCH_PAUSE_S, _LOOK_S = 0.1, 0.0001, 0.0006
+_WATCH_S, _WATCH_PAUSE_S = 0.1, 0.0001
+# A look costs about 1 ms. Time earns few, so a loop that takes no memory is soon left alone.
+_FREE_LOOKS, _LOOKS_A_S, _LOOKS_A_BYTE = 12, 2, 0.25 / MIB
 # Code that uses these must not find our trace function.
 _TRACING_NAMES = frozenset({"gettrace", "settrace", "set_trace", "breakpoint"})
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
@@ -54,7 +57,7 @@ class SettraceFollower(Follower):
         self._function = _TraceFunction(self._on_event)
         self._is_on = False
         self._credit_s, self._credited_at = _ALLOWANCE_S, perf_counter()
-        self._quick_events = 0
+        self._quick_events, self._looks_left = 0, float(_FREE_LOOKS)
         # While off: the lines that were running when last seen. Their frames have `_mark`.
         self._last_seen: Stack = ()
         self._mark = self._function
@@ -93,8 +96,8 @@ class SettraceFollower(Follower):
         if self._awaits_return and self._returned and not self._has_returned():
             return None
         is_early = perf_counter() < self._watch_until
-        self._credit_s -= _LOOK_S * is_early
-        self._is_watching = self._balance_s() > 0 and is_early and self._is_in_same_loop(frame)
+        self._looks_left -= is_early
+        self._is_watching = self._can_watch() and is_early and self._is_in_same_loop(frame)
         if self._is_watching:
             self._note_off(frame)
             return _WATCH_PAUSE_S
@@ -119,8 +122,16 @@ class SettraceFollower(Follower):
     def _balance_s(self) -> float:
         now = perf_counter()
         self._credit_s = min(_MOST_CREDIT_S, self._credit_s + (now - self._credited_at) * _SHARE)
+        self._looks_left += (now - self._credited_at) * _LOOKS_A_S
         self._credited_at = now
         return self._credit_s
+
+    def _can_watch(self) -> bool:
+        return self._balance_s() > 0 and self._looks_left >= 1
+
+    def _earned_s(self, new_bytes: int) -> float:
+        self._looks_left += new_bytes * _LOOKS_A_BYTE
+        return super()._earned_s(new_bytes)
 
     def _listen(self, frame: FrameType | None) -> None:
         self._returned, self._is_watching = None, False
@@ -200,7 +211,7 @@ class SettraceFollower(Follower):
         self._awaits_return = (
             is_quick and len(frames) > 1 and frames[-1].f_code.co_name in _COMPREHENSIONS
         )
-        if is_quick and not self._awaits_return and self._credit_s > 0:
+        if is_quick and not self._awaits_return and self._can_watch():
             self._watch_until = perf_counter() + _WATCH_S
             self._wake()
 
