@@ -98,7 +98,10 @@ def test_lines_below_another_cell_magic(kernel, magic):
         f"{magic}\nx = 1\nspare = np.ones(400 * MIB, 'u1')\ntime.sleep(.1)\ndel spare"
     )
     assert trace["host"]["rise_bytes"] == about(400)
-    assert line(trace, 4)["source"].startswith("spare =")
+    if magic == "%%time" and kernel.get("sys.version_info < (3, 11)"):
+        assert "3.11 or later" in trace["unknown"]["lines"]
+    else:
+        assert line(trace, 4)["source"].startswith("spare =")
 
 
 def test_on_and_off(fresh_kernel):
@@ -203,5 +206,8 @@ def test_a_plain_script(tmp_path):
     trace = json.loads(result.stdout)
     assert (trace["label"], trace["notices"]) == ("load", [])
     assert trace["host"]["delta_bytes"] == about(300)
-    assert line(trace, 7)["source"].startswith("held =")
+    if run_python(tmp_path, "-V").stdout.startswith("Python 3.10."):
+        assert "3.11 or later" in trace["unknown"]["lines"]
+    else:
+        assert line(trace, 7)["source"].startswith("held =")
     assert re.match(r"load\nRAM   \+(29|30)\d MiB", result.stderr)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are kinds
 
 
 @pytest.mark.slow
+@pytest.mark.notices("Child processes are approximate")
 def test_a_proc_like_gvisors(start):
     with start("gvisor") as kernel:
         trace = kernel.trace(f"a = b'x' * (60 << 20)\ntime.sleep(0.3)\ndel a\n{CHILD}")
