@@ -49,12 +49,12 @@ def shares(kernel, where, allocation, neighbour):
     shape, depth, size = SHAPES[where]
     culprit = f"pile.append({allocation.format(size)})"
     code = shape.format("\n".join(" " * depth + line for line in (neighbour, culprit, neighbour)))
+    kernel.do(CLEAR)  # Before the import, or the module would keep the last pile for good.
     if where == "A module":
         name = f"own_{next(_numbers)}"
         (kernel.cwd / f"{name}.py").write_text(code)
         kernel.do(f"importlib.invalidate_caches()\nimport {name}")
         code = f"pile = []\n{name}.work(pile)"
-    kernel.do(CLEAR)
     trace = kernel.trace(code)
     return [
         sum(one["host"]["delta_bytes"] for one in trace["lines"] if one["source"] == source)
