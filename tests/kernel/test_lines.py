@@ -8,11 +8,15 @@ from tests.support import line_cases
 from tests.support.kernel import Kernel, line
 from tests.support.sizes import about
 
+PR_SET_THP_DISABLE = 41
+
 
 @pytest.fixture(scope="module")
 def any_kernel():
     with Kernel() as kernel:
         kernel.do(line_cases.SETUP)
+        # Linux fills huge pages in the background, which adds 2 MiB to whichever line is running.
+        kernel.do(f"ctypes.CDLL(None).prctl({PR_SET_THP_DISABLE}, 1, 0, 0, 0)")
         kernel.python = tuple(kernel.get("list(sys.version_info[:2])"))
         yield kernel
 
