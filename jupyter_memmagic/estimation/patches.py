@@ -51,6 +51,8 @@ def undisturbed() -> Iterator[None]:
         if gc.isenabled():
             gc.disable()
             undo.callback(gc.enable)
+            # What is overdue must run during the hold: Python drops a Stop in a finalizer.
+            undo.callback(gc.collect, 0)
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())

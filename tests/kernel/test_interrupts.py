@@ -102,6 +102,18 @@ def test_stop_during_our_work_after_a_cell_stops_run_all(fresh_kernel, first):
     assert fresh_kernel.collect(following).reply["status"] == "aborted"
 
 
+def test_stop_while_an_estimates_garbage_is_collected_is_not_lost(fresh_kernel):
+    fresh_kernel.do(
+        "import signal, torch\nclass Garbage:\n"
+        "    def __init__(self): self.cycle, self.filler = self, [[] for _ in range(5000)]\n"
+        "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
+        "model, batch = torch.nn.Linear(4, 4), torch.ones(2, 4)\n"
+        "def loss(output, *_):\n    Garbage()\n    return output.sum()"
+    )
+    result = fresh_kernel.run("%memfit model batch batch --loss loss")
+    assert result.reply.get("ename") == "KeyboardInterrupt", result.stream("stderr")
+
+
 def test_a_block_whose_exit_never_ran_is_closed_with_its_cell(fresh_kernel):
     press = at_call(fresh_kernel, "_exit", "block.py")
     fresh_kernel.do(
