@@ -6,14 +6,15 @@ import pytest
 
 from tests.support import line_cases
 from tests.support.kernel import Kernel, line
-from tests.support.sizes import about
+from tests.support.sizes import MIB, about
 
 PR_SET_THP_DISABLE = 41
 
 
 @pytest.fixture(scope="module")
 def any_kernel():
-    with Kernel() as kernel:
+    # Else malloc raises this by itself, and keeps what a test frees for the tests after it.
+    with Kernel(env={"MALLOC_MMAP_THRESHOLD_": str(MIB)}) as kernel:
         kernel.do(line_cases.SETUP)
         # Linux fills huge pages in the background, which adds 2 MiB to whichever line is running.
         kernel.do(f"ctypes.CDLL(None).prctl({PR_SET_THP_DISABLE}, 1, 0, 0, 0)")
