@@ -61,6 +61,7 @@ class SettraceFollower(Follower):
         # While off: the lines that were running when last seen. Their frames have `_mark`.
         self._last_seen: Stack = ()
         self._mark = self._function
+        self._at_sample: Stack = ()
         self._watch_until, self._is_watching = 0.0, False
         # While off inside a call: a reference that dies as it returns, and the lines that made it.
         self._returned: weakref.ref[_TraceFunction] | None = None
@@ -86,12 +87,17 @@ class SettraceFollower(Follower):
         return [self._on_event.__code__]
 
     def before_sample(self, frame: FrameType | None) -> None:
+        self._at_sample = self._sources.stack(frame)
         if not self._is_on and not self.why_not:
             self.owner = self._unmoved(frame)
 
     def after_sample(self, frame: FrameType | None, earned_bytes: int) -> float | None:
         if self._is_on or self.why_not:
             return None
+        if self._sources.stack(frame) != self._at_sample:
+            # We lost the GIL after the reading, so the next one has some of other lines' memory.
+            for running in self._sources.frames(frame)[-1:]:
+                self._miss(running.f_code, range(running.f_lineno, running.f_lineno + 1))
         self._credit_s += self._earned_s(earned_bytes)
         if self._awaits_return and self._returned and not self._has_returned():
             return None
