@@ -105,7 +105,9 @@ def test_a_loop_too_quick_to_follow_blames_no_neighbour(kernel):
         assert lines[source]["sampled"] and lines[source]["host"]["delta_bytes"] < whole / 4
 
 
-def test_a_line_that_begins_while_our_thread_waits_for_the_gil_is_not_blamed_unmarked():
+def test_a_line_that_begins_while_our_thread_waits_for_the_gil_is_marked(any_kernel):
+    if any_kernel.python != (3, 11):
+        pytest.skip("only on Python 3.11 does our thread tell which line is running")
     with Kernel() as kernel:
         kernel.do(line_cases.SETUP)
         # Our thread stalls after a reading, until the loop is over and its neighbour has begun.
@@ -113,8 +115,7 @@ def test_a_line_that_begins_while_our_thread_waits_for_the_gil_is_not_blamed_unm
             "traces = mm.tracing.current.get().traces\nread, pile = traces._read_and_reset, []\n"
             "def read_and_stall(from_afar=False):\n    risen = read(from_afar)\n"
             "    while from_afar and 10**6 < len(pile) < 1_500_000: time.sleep(0.001)\n"
-            "    return risen\n"
-            "if sys.version_info < (3, 12): traces._read_and_reset = read_and_stall"
+            "    return risen\ntraces._read_and_reset = read_and_stall"
         )
         trace = kernel.trace(
             "def work():\n    for i in range(1_500_000):\n        pile.append(str(i))\n"
