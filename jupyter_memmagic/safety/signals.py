@@ -11,6 +11,7 @@ import ctypes
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import Any, TypeVar
@@ -104,6 +105,10 @@ def let_through(work: Callable[[], _Result]) -> _Result:
         return work()
     finally:
         _State.holding, _State.letting_through = True, outer
+        if _State.error is not None:
+            # A generator's `with` that was cut short ends as its frames go. That must be now, as
+            # later it would bring back what our caller is about to undo.
+            traceback.clear_frames(_State.error.__traceback__)
 
 
 def stopping() -> bool:

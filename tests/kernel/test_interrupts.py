@@ -114,6 +114,34 @@ def test_stop_while_an_estimates_garbage_is_collected_is_not_lost(fresh_kernel):
     assert result.reply.get("ename") == "KeyboardInterrupt", result.stream("stderr")
 
 
+STOP_AT_EACH_EXIT = """import contextlib, gc, itertools, signal, sys, torch
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU())
+estimate = lambda: mm.estimate(model, torch.ones(2, 4))
+estimate(), gc.freeze()
+leaving = contextlib._GeneratorContextManager.__exit__.__code__
+def press(frame, event, _):
+    if event == "call" and frame.f_code is leaving and next(exits) == stops:
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+for stops in itertools.count():
+    exits = itertools.count()
+    try:
+        sys.setprofile(press)
+        estimate()
+        break
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.setprofile(None)
+    gc.collect()
+    assert (torch._C._len_torch_dispatch_stack(), torch._C._len_torch_function_stack()) == (0, 0)"""
+
+
+def test_a_with_that_stop_cuts_short_cannot_turn_an_estimates_modes_on_later(fresh_kernel):
+    fresh_kernel.do(STOP_AT_EACH_EXIT)
+    assert fresh_kernel.get("stops") >= 2
+
+
 def test_a_block_whose_exit_never_ran_is_closed_with_its_cell(fresh_kernel):
     press = at_call(fresh_kernel, "_exit", "block.py")
     fresh_kernel.do(
