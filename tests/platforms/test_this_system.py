@@ -33,7 +33,11 @@ def test_a_trace_its_children_the_guard_and_a_shutdown(start):
         kernel.do("child.communicate(b'\\n');")
 
         kernel.do(f"%memguard {kernel.last()['host']['after_bytes'] // MIB + 60}MiB")
-        stopped = kernel.run("more = b'x' * (100 << 20)\ntime.sleep(999)")
+        # Memory grows during the sleep: Python misses a signal that comes just as a sleep begins.
+        stopped = kernel.run(
+            "import threading\ngrow = lambda: globals().update(more=b'x' * (100 << 20))\n"
+            "threading.Timer(0.5, grow).start()\ntime.sleep(999)"
+        )
         assert (stopped.reply["ename"], "%memguard stopped" in stopped.report) == (
             "KeyboardInterrupt",
             True,
