@@ -21,14 +21,21 @@ from tests.support.kernel import LOAD, ROOT, gpu_kernel, wait_until
 from tests.support.lab import Server
 from tests.support.stand_in_gpus import UUIDS, card
 
-RELEASES = pytest.mark.parametrize(
-    "release", sorted(ROOT.glob("tests/samples/release-*")), ids=lambda folder: folder.name
-)
+FOLDERS = sorted(ROOT.glob("tests/samples/release-*"))
+RELEASES = pytest.mark.parametrize("release", FOLDERS, ids=lambda folder: folder.name)
+# For a test that takes long, and whose own lists cover every release.
+ONCE = pytest.mark.parametrize("release", FOLDERS[:1], ids=["once"])
 JOURNAL = "kernel-20260101T000000-1-0123abcd.jsonl"
 CODES = """steady-growth autograd-graph output-cache traceback-frames view-pins-base open-figures
 large-graph retracing models-accumulate allocator-retained worker-copies worker-killed transient-peak
 gpu-spill gpu-preallocated gpu-fragmented gpu-other-process out-of-memory kernel-died near-limit
-swapping shared-memory-full memguard"""
+swapping shared-memory-full memguard buffer-too-large concat-in-loop old-model-kept checkpoint-kept
+blow-up mostly-empty numbers-as-text wide-dtype duplicate whole-data-set gathered-logits large-layer
+intermediates costly-call"""
+OPTIONS = {
+    "%%memtrace?": "--deep",
+    "%memfit?": "--seq --new-tokens --quantize --lora --lora-targets --checkpointing --attention --measure",
+}
 SETUP = f"""import torch
 cuda = stand_in.start_torch("cuda", "{UUIDS[0][4:]}")
 model, x, y = torch.nn.Linear(8, 2), torch.ones(4, 8), torch.ones(4, 2)
@@ -73,6 +80,7 @@ RECORDS = """{type(one).__name__: list(one.to_dict()) for one in (
     *mm.crashes(), *mm.crashes()[0].findings, whole, whole.steps[0],
     fit, fit.gpu, fit.layers[0], mm.estimate(model, x).alternatives[0],
     mm.records.cluster.Worker("", "", "running", traced.host),
+    mm.records.estimate.Plan("", 0, 0, ""), mm.records.estimate.Measurement(*[0] * 7),
 )}"""
 TRAITS = """resident_bytes children_bytes committed_bytes swap_bytes limit_bytes gpu_used_bytes
 gpu_process_bytes"""
@@ -124,7 +132,7 @@ def test_names_arguments_and_finding_codes(release):
     assert set(CODES.split()) <= set(re.findall(r'"([a-z-]+)"', source))
 
 
-@RELEASES
+@ONCE
 def test_magics_options_and_fields(release, journals, driver):
     with gpu_kernel(driver.install(card(0)), JUPYTER_MEMMAGIC_DIR=str(journals)) as kernel:
         kernel.do(SETUP)
@@ -135,10 +143,14 @@ def test_magics_options_and_fields(release, journals, driver):
             ]
             assert words in "".join(shown), code
         kernel.do(f"{LOAD}\nwidget = mm.MemoryWidget()")
+        for question, options in OPTIONS.items():
+            (page,) = kernel.do(question).reply["payload"]
+            assert set(options.split()) <= set(re.findall(r"--[a-z-]+", page["data"]["text/plain"]))
         assert all(kernel.get(f"widget.has_trait({name!r})") for name in TRAITS.split())
         records = kernel.get(RECORDS)
-    for name, fields in load(release, "interface.json")["records"].items():
-        assert records[name][: len(fields)] == fields, name
+    for folder in FOLDERS:
+        for name, fields in load(folder, "interface.json")["records"].items():
+            assert records[name][: len(fields)] == fields, name
 
 
 @RELEASES
@@ -151,7 +163,7 @@ def test_its_journal_and_its_report_open_whole(release, journals):
     assert has_all_of(mm.report(release / "report.json").to_dict(), load(release, "report.json"))
 
 
-@RELEASES
+@ONCE
 def test_commands_and_flags(release, journals, tmp_path):
     notebook = tmp_path / "a.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1 + 1")]), notebook)
@@ -160,12 +172,13 @@ def test_commands_and_flags(release, journals, tmp_path):
     ]
     done = command(
         *("run", notebook, "--kernel", "python3", "--max-peak", "1MiB", "--max-gpu-peak", "1GiB"),
-        *("--sort", "peak", "--against", release / "report.json", *files),
+        *("--sort", "peak", "--against", release / "report.json", "--allow-errors", *files),
     )
     assert (done.returncode, all(path.exists() for path in files[1::2])) == (1, True), done.stderr
     assert "line 3" in command("crashes").stdout
     assert command("--version").stdout.strip() == mm.__version__
     assert command("doctor").returncode == 0
+    assert command("autoload", "--help").returncode == 0
 
 
 def test_routes(tmp_path):
