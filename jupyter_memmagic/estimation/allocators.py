@@ -18,7 +18,7 @@ class _Pool:
         self._starts: dict[int, int] = {}
 
     def take(self, size: int, least_remainder: int) -> tuple[int, int] | None:
-        """The address and length given. A remainder too small to split off goes with it."""
+        """Return an address and a length. A remainder too small to split off goes with it."""
         position = bisect_left(self._by_size, (size,))
         if position == len(self._by_size):
             return None
@@ -60,13 +60,13 @@ class Replay(NamedTuple):
 
 
 def caching_allocator_peak(timeline: Timeline, capacity: int | None = None) -> int | None:
-    """The most that PyTorch reserves, or None if it runs out of `capacity`."""
+    """Return the most that PyTorch reserves, or None if it runs out of `capacity`."""
     replay = replay_caching_allocator(timeline, capacity)
     return None if replay is None else replay.reserved
 
 
 def replay_caching_allocator(timeline: Timeline, capacity: int | None = None) -> Replay | None:
-    """The sizes are those of c10/core/AllocatorConfig.h with default settings."""
+    """Serve the timeline by the default rules of c10/core/AllocatorConfig.h."""
     small, large = _Pool(), _Pool()
     segments: list[tuple[_Pool, int, int]] = []
     held: dict[int, tuple[_Pool, tuple[int, int]]] = {}
@@ -111,7 +111,7 @@ def _segment_size(size: int) -> int:
 
 
 def bfc_allocator_peak(timeline: Timeline, capacity: int | None = None) -> int | None:
-    """How far into its one region TensorFlow reaches, or None if it runs out of `capacity`."""
+    """Return how far into its region TensorFlow reaches, or None beyond `capacity`."""
     pool = _Pool()
     pool.give(0, _UNLIMITED if capacity is None else max(capacity, 1))
     held: dict[int, tuple[int, int]] = {}

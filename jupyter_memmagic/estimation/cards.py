@@ -25,7 +25,7 @@ class Card(NamedTuple):
 
     @property
     def is_old(self) -> bool:
-        """Below compute capability 8, there is neither flash attention nor fused bfloat16."""
+        """Whether it lacks flash attention and fused bfloat16: compute capability below 8."""
         return self.generation is not None and self.generation < 8
 
 
@@ -48,7 +48,7 @@ _LIST_CARDS = (
 
 
 def find_card(gpu: object) -> Card:
-    """`gpu` is a card's name, a size such as `8GB`, or a number of bytes."""
+    """Return the card for a name, a size such as `8GB`, or a number of bytes."""
     if isinstance(gpu, int | float) and not isinstance(gpu, bool) and 64 * MIB <= gpu < 2**60:
         return Card(format_size(gpu), int(gpu))
     if not isinstance(gpu, str):
@@ -68,7 +68,7 @@ def find_card(gpu: object) -> Card:
 
 
 def cards_present() -> list[Card]:
-    """Asked in another process, because NVML in a kernel may break CUDA in its forks."""
+    """Return this machine's cards. Another process asks, to keep NVML out of the kernel."""
     command = [sys.executable, "-I", "-c", _LIST_CARDS, json.dumps(list(map(str, sys.path)))]
     try:
         listed = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout
@@ -105,7 +105,7 @@ def _named(text: str) -> Card:
         names = {_key(product.name): product.name for product in PRODUCTS}
         near = " or ".join(names[k] for k in difflib.get_close_matches(_key(text), names, 2, 0.7))
         hint = f"Did you mean {near}? Otherwise give" if near else "Give"
-        raise EstimateError(f'{text!r} is not a card that I know. {hint} its size, as in "8GB".')
+        raise EstimateError(f'{text!r} is not a known card. {hint} its size, as in "8GB".')
     if len(matches) > 1:
         name, gib = matches[-1].name, math.ceil(matches[-1].gib)
         sizes = " or ".join(f"{math.ceil(match.gib)} GB" for match in matches)

@@ -26,7 +26,7 @@ def capacity(framework: str, card: Card) -> int:
 
 
 def context_bytes(framework: str, card: Card | None, safe: bool = False) -> int:
-    """A card known only by its size is guessed to be middle-aged, but may be a recent one."""
+    """Return what tensors cannot use. With `safe`, a card of unknown age counts as recent."""
     if card and card.usable and framework == "pytorch":
         return CONTEXT_MIB.get(card.name, _BARE_CONTEXT_MIB[card.generation or 8]) * MIB
     size = card.bytes if card else 8 * GIB

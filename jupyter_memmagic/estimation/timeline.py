@@ -49,7 +49,7 @@ class Fact(Enum):
 
 @dataclass
 class Timeline:
-    """Blocks are numbered by birth. Event `n` allocates block n, and `~n` frees it."""
+    """A step's events, in order. Event `n` allocates block n, and `~n` frees it."""
 
     events: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
@@ -83,7 +83,7 @@ class Timeline:
         self.freed_in[block] = self.place
 
     def borrow(self, *sizes: int, kind: Kind = Kind.LIBRARY) -> None:
-        """Blocks that last for one operation."""
+        """Allocate and free blocks that last for one operation."""
         for block in [self.allocate(size, kind) for size in sizes if size]:
             self.free(block)
 

@@ -89,7 +89,10 @@ def account_for_cards(census: Census, driver: DriverView) -> list[CardAccounts]:
 
 
 def _device_named(name: str, known: list[FrameworkDevice]) -> FrameworkDevice:
-    """PyTorch calls a ROCm device `cuda:0` too, and TensorFlow and JAX call any `gpu:0`."""
+    """Return the device that a tensor's name for it means.
+
+    PyTorch calls a ROCm device `cuda:0` too, and TensorFlow and JAX call any device `gpu:0`.
+    """
     kind, _, number = name.partition(":")
     kinds = ("cuda", "rocm", "other") if kind in ("cuda", "gpu") else (kind,)
     ordinal = int(number) if number.isdecimal() else 0
@@ -148,17 +151,26 @@ def _notes(ledger: _Ledger, parts: dict[str, int], rest: int, is_listed: bool) -
     if parts[_USES["output"]] + parts[_USES["traceback"]] >= large:
         yield "`%memfree` releases what the last error and IPython's outputs hold on the GPU."
     if parts[_USES["graph"]] >= large:
-        yield "A loss or output keeps its graph until `backward()`, `.detach()` or `del`."
+        yield (
+            "A loss or output keeps all that `backward()` would need. "
+            "Keep `loss.item()` or `output.detach()` instead, or delete it."
+        )
     if parts[_UNHELD] >= large + _MATERIAL_BYTES:
         yield (
-            "Tensors with no holder are garbage, which `%memfree` collects, or a library's own, "
-            "such as cuBLAS's workspaces."
+            "Tensors with no holder are either no longer used, and `%memfree` frees them, "
+            "or belong to a library itself."
         )
     if parts[_SPLIT] >= large:
-        yield "A split block serves new tensors, but is released only once its own have gone."
+        yield (
+            "A split block is partly in use. PyTorch can put new tensors in the rest of it, "
+            "but cannot give it back to the GPU until all of it is free."
+        )
     if not is_listed and rest >= large:
-        yield "The driver does not say which process this kernel is, as in a container or WSL."
+        yield (
+            "The driver does not say how much of the GPU this kernel uses. "
+            "That is usual in a container or WSL."
+        )
     loaded = [f"`{name}`" for name in _LIBRARIES if name in sys.modules]
     # No context is known to be larger.
     if loaded and rest > min(1.5 * GIB, total / 8):
-        yield f"{', '.join(loaded)} can take GPU memory that no framework's allocator counts."
+        yield f"{', '.join(loaded)} can take GPU memory that we cannot trace to a variable."

@@ -22,7 +22,7 @@ class Split(NamedTuple):
 
 @dataclass
 class GpuDevice:
-    """The `shared` figures are bytes of the host's RAM.
+    """A GPU's latest figures. The `shared` ones are bytes of the host's RAM.
 
     For a card they come on top of the others. A GPU that is `shared_with_host` works in RAM, so
     its `total`, `used` and `by_pid` include them.

@@ -16,7 +16,7 @@ class _Source(Protocol):
 
 
 class Gpus:
-    """Never make one in a kernel, since it loads NVML."""
+    """Reads every GPU. It loads NVML, so it belongs in a process other than the kernel."""
 
     def __init__(self) -> None:
         self._nvml = Nvml()
@@ -28,7 +28,7 @@ class Gpus:
         self.devices: list[GpuDevice] = [*self._nvml.devices, *others]
 
     def refresh(self, pids: Collection[int], insist: bool = False) -> None:
-        """The lists of processes will cover `pids` at least."""
+        """Read each GPU again. The lists of processes will cover `pids` at least."""
         self._nvml.refresh(insist)
         if self._system:
             self._system.refresh(pids, insist)

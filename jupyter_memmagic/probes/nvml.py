@@ -28,7 +28,7 @@ class NvidiaDevice(GpuDevice):
 
 
 class Nvml:
-    """With no driver, `devices` is empty and `fault` is None: that is an ordinary state."""
+    """Reads NVIDIA's cards. With no driver, `devices` is empty and `fault` is None."""
 
     def __init__(self) -> None:
         self.devices: list[NvidiaDevice] = []
@@ -78,7 +78,7 @@ class Nvml:
             yield NvidiaDevice(index, uuid, name, handle=handle, memory_version=api.nvmlMemory_v2)
 
     def _mig_instances(self, parent: Any) -> list[Any]:
-        """A partitioned card answers only for its instances, unless the user is privileged."""
+        """Return the parts of a partitioned card, which answers only privileged users itself."""
         api = self._api
         try:
             if api.nvmlDeviceGetMigMode(parent)[0] != api.NVML_DEVICE_MIG_ENABLE:
@@ -143,7 +143,7 @@ class Nvml:
 
 
 def _library_may_exist() -> bool:
-    """Spares machines without a driver the 5 MiB that importing pynvml costs."""
+    """Look for the driver's library. Without it, importing pynvml would waste 5 MiB."""
     if sys.platform != "linux":
         # Where pynvml looks.
         places = ("WINDIR", "System32"), ("ProgramFiles", "NVIDIA Corporation/NVSMI")
@@ -157,5 +157,5 @@ def _library_may_exist() -> bool:
 
 
 def _text(value: str | bytes) -> str:
-    """Older releases of pynvml return bytes."""
+    """Decode the bytes that older releases of pynvml return."""
     return value.decode() if isinstance(value, bytes) else value

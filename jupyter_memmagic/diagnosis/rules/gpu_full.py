@@ -46,7 +46,7 @@ def _spill(gpu: Gpu) -> Iterator[Finding]:
     advice = "Use a smaller batch or mixed precision; `%memfit` finds the largest batch that fits."
     share, fix = int(100 * (total - gpu.others_bytes - min(GIB, total // 8)) / total), None
     if share > 0 and _is_nvidia(gpu) and any(one.name == "torch" for one in gpu.allocators):
-        advice += " The fix keeps PyTorch on the card: it then empties its cache, or raises."
+        advice += " The fix keeps PyTorch on the GPU, so that you get an error if it is full."
         fix = (
             "import torch\ntorch.cuda.empty_cache()\n"
             f"torch.cuda.set_per_process_memory_fraction({share / 100})"
@@ -70,7 +70,7 @@ def _is_nvidia(gpu: Gpu) -> bool:
 
 
 def _other_programs(gpu: Gpu, total: int, gpus: list[Gpu]) -> Iterator[Finding]:
-    """No code is given that ends a program, which may be someone's training."""
+    """Report others' share. No fix ends a program, which may be someone's training."""
     if gpu.others_bytes < _LARGE_SHARE * total:
         return
     advice = "Shut down notebooks that you have finished with. `%memwatch` " + (
@@ -111,21 +111,21 @@ def _preallocated(gpu: Gpu, used: int, total: int) -> Iterator[Finding]:
 
 
 def _fragmented(gpu: Gpu, allocator: Allocator, total: int) -> Iterator[Finding]:
-    """A large cache is normal, as are split blocks. They matter when the card runs out for them."""
+    """Report split blocks only when they made the card run out. Otherwise they are normal."""
     split, peak = allocator.split_bytes or 0, allocator.in_use.peak_bytes or 0
     never_used = (allocator.reserved.peak_bytes or 0) - peak
     retries, refusals = allocator.retries or 0, allocator.refusals or 0
     if min(split, never_used) < _LARGE_SHARE * total or not (refusals or retries >= _MANY_RETRIES):
         return
-    harm = "refused a request" if refusals else f"had to stop and empty its cache {retries} times"
+    harm = "ran out of memory" if refusals else f"had to stop and empty its cache {retries} times"
     yield Finding(
         "gpu-fragmented",
         f"{allocator.name} {harm}, though tensors took at most {format_size(peak)} of GPU "
-        f"{gpu.index}'s {format_size(total)}. {format_size(split)} lies unused in blocks that "
-        "small tensors have split, and cannot be released or joined.",
-        "Set `expandable_segments`, with which PyTorch can release the unused part of a block: "
-        "restart the kernel, and run the fix before anything else. Windows lacks it; there, delete "
-        "the tensors that you keep, run `%memfree`, and make them again.",
+        f"{gpu.index}'s {format_size(total)}. {format_size(split)} is free, but in pieces "
+        "between small tensors, so a large tensor does not fit in it.",
+        "Restart the kernel, and run the fix before anything else. Its `expandable_segments` lets "
+        "PyTorch use those pieces. Windows does not have it: there, delete the tensors that you "
+        "keep, run `%memfree`, and make them again.",
         split,
         fix=_setting("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"),
     )

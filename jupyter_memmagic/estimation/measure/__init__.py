@@ -29,4 +29,4 @@ def check_measurable(request: Request) -> None:
             f"--measure runs the model as it is. Make the change yourself, and leave out {option}."
         )
     if request.devices > 1 or request.new_tokens:
-        raise EstimateError("--measure runs training or inference steps, on one card.")
+        raise EstimateError("--measure runs on one card, and cannot generate text. Leave it out.")

@@ -35,7 +35,10 @@ def model_card(request: Request) -> tuple[int, str]:
     card = torch.cuda.current_device() if card is None else card
     properties = torch.cuda.get_device_properties(card)
     if getattr(properties, "is_integrated", False):
-        raise EstimateError("This GPU uses the host's RAM, and filling it would kill the kernel.")
+        raise EstimateError(
+            "This GPU shares the computer's RAM, so filling it would kill the kernel. "
+            "Leave out --measure."
+        )
     return int(card), str(properties.name)
 
 
@@ -100,7 +103,7 @@ class _Trials:
         room = self._allowed - others
         safe = estimate.max_batch(max(_SMALLEST_CARD_BYTES, room + estimate.context_bytes))
         if not self._peaks and (reason := next(filter(None, self._errors.values()), None)):
-            raise EstimateError(f"A real step failed, and not for want of memory: {reason}.")
+            raise EstimateError(f"A real step failed, and memory was not the cause: {reason}.")
         largest = max(self._peaks, default=0)
         if largest == first:
             largest = largest_batch(self._runs, safe, first)

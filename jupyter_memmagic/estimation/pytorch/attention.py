@@ -14,7 +14,7 @@ from jupyter_memmagic.estimation.request import Request
 from jupyter_memmagic.estimation.timeline import Fact, Timeline
 
 _WIDEST_FLASH_HEAD = 256
-_MATH = "Attention takes PyTorch's math path, which holds a float32 matrix for each head: "
+_MATH = "Attention takes PyTorch's math path, which needs much more memory for long texts: "
 
 
 class Attention:

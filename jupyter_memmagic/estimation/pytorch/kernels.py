@@ -40,7 +40,7 @@ def _dropout(source: Any, p: float, train: bool) -> Any:
 
 
 def _softmax(operator: Any, source: Any, dim: int, dtype: Any = None) -> Any:
-    """CUDA reads float16 and writes float32 without a copy between."""
+    """Run a softmax as CUDA does, from float16 to float32 without a copy between."""
     if source.dtype == torch.float16 and dtype == torch.float32:
         return operator(source, dim, True)
     return operator(source if dtype is None else source.to(dtype), dim, False)

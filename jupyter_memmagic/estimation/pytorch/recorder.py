@@ -87,7 +87,7 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _on_host(self, operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
-        """Code written without a GPU names no device for its tensors. Large ones stay unreal."""
+        """Run an operator in RAM, but make no large tensor: it was meant for the GPU."""
         if not inputs and "device" in kwargs:
             unreal = operator(*args, **{**kwargs, "device": torch.device("meta")})
             if unreal.numel() > MAX_KNOWN_ELEMENTS:
@@ -121,7 +121,7 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _read(self, operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
-        """`item()`, `bool()` or `cpu()`. Outside the model these only feed a log."""
+        """Answer `item()`, `bool()` or `cpu()`. Outside the model 0 will do, as for a log."""
         if self.values.cover(inputs):
             return self.values.compute(operator, args, kwargs)
         if self.layers:
@@ -134,7 +134,7 @@ class Recorder(TorchDispatchMode):
         return operator(*zeros, **kwargs)
 
     def _as_positions(self, index: Any) -> list[Any]:
-        """A mask that is known gives the shape of what it selects, whatever that holds."""
+        """Turn a known mask into positions, which give the shape of what it selects."""
         if index is None or index.dtype != torch.bool or not self.values.cover([index]):
             return [index]
         return [self._upload(axis) for axis in self.values.of(index).nonzero().unbind(1)]

@@ -26,7 +26,7 @@ def size_of(tensor: Any) -> int:
 
 
 def copies(operator: Any, args: tuple[Any, ...]) -> list[int]:
-    """Sizes of the copies that the operator makes, as of arguments in the wrong order."""
+    """Return the sizes of the copies that the operator makes of its arguments."""
     if operator in _NEEDS_CONTIGUOUS:
         sizes = [size_of(t) for t in args[: _NEEDS_CONTIGUOUS[operator]] if not t.is_contiguous()]
         # CUDA's kernel starts from the product of the gradient and the result.
@@ -39,7 +39,7 @@ def copies(operator: Any, args: tuple[Any, ...]) -> list[int]:
 
 
 def as_cudnn_lays_out(operator: Any, args: tuple[Any, ...], result: Any) -> Any:
-    """A convolution's results are channels last if its input or its weight is."""
+    """Return a convolution's results, channels last if its input or its weight is."""
     layout = _layout(*_operands(operator, args)[-2:])
 
     def arranged(tensor: Any) -> Any:

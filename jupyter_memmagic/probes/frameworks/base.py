@@ -20,7 +20,7 @@ class FrameworkDevice(NamedTuple):
 
 
 class AllocatorReading(NamedTuple):
-    """The last four are as in `records.gpu.Allocator`, but count from the allocator's start."""
+    """An allocator's figures, as in `records.gpu.Allocator`, but counted from its start."""
 
     device: FrameworkDevice
     in_use: int
@@ -34,15 +34,17 @@ class AllocatorReading(NamedTuple):
 
 
 class Framework:
-    # That of its top module too.
+    """Reads one framework's allocator, without importing or starting the framework."""
+
+    # Also the name of its top module.
     name: str
 
     def read(self) -> list[AllocatorReading]:
-        """One reading for each device; none until the framework's runtime has started."""
+        """Return one reading for each device; none until the framework's runtime has started."""
         raise NotImplementedError
 
     def read_from_afar(self) -> list[AllocatorReading]:
-        """The same for our background thread, while the main thread runs the user's code."""
+        """Read from our background thread, while the main thread runs the user's code."""
         return self.read()
 
     def reset_peaks(self) -> None:
@@ -53,7 +55,7 @@ class Framework:
 
 
 def imported(name: str) -> Any:
-    """The module, if it has been imported to the end; else None."""
+    """Return the module, if it has been imported to the end; else None."""
     module = sys.modules.get(name)
     if module is None:
         return None

@@ -26,7 +26,7 @@ class CuPy(Framework):
         return [_read_pool(cupy)]
 
     def read_from_afar(self) -> list[AllocatorReading]:
-        """Borrow each context for this thread, which has none of its own. That creates nothing.
+        """Read each device by borrowing its context, since this thread has none of its own.
 
         Before any has been seen, the pool answers for the first device.
         """

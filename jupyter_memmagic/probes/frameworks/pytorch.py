@@ -68,7 +68,7 @@ class PyTorch(Framework):
             backend.reset_peak_memory_stats(device.ordinal)
 
     def empty_cache(self) -> None:
-        """It reads no statistics, which a pluggable allocator lacks."""
+        """Empty each backend's cache, without the statistics that a pluggable allocator lacks."""
         devices = [device for _, device in self._started_devices()]
         for kind in {one.kind for one in (*devices, *(r.device for r in self._read_metal()))}:
             getattr(imported("torch"), "cuda" if kind == "rocm" else kind).empty_cache()
@@ -101,7 +101,7 @@ def _reading(device: FrameworkDevice, stats: dict[str, Any]) -> Iterator[Allocat
 
 
 def _describe(torch: Any, kind: str) -> Iterator[FrameworkDevice]:
-    """Safe once the backend has started: properties create no context on a device."""
+    """Yield a started backend's devices. Asking for properties creates no context."""
     backend = getattr(torch, kind)
     if kind == "cuda" and torch.version.hip:
         kind = "rocm"
@@ -115,7 +115,7 @@ def _describe(torch: Any, kind: str) -> Iterator[FrameworkDevice]:
 
 
 class _MetalWatch:
-    """torch.mps cannot say whether it has started, and reading it may start it.
+    """Tells whether Metal has started. torch.mps cannot say, and reading it may start it.
 
     Metal loads the GPU's driver bundle when a device is first opened, so we look for that.
     """
@@ -136,6 +136,6 @@ class _MetalWatch:
         return self._started
 
     def device(self) -> FrameworkDevice:
-        """An Intel Mac's GPU may be a card with memory of its own."""
+        """Describe the GPU. An Intel Mac's may be a card with memory of its own."""
         name = "Apple GPU" if self._apple_silicon else "Metal GPU"
         return FrameworkDevice("mps", 0, name=name, shared_with_host=self._apple_silicon)

@@ -57,7 +57,7 @@ class TensorFlow(Framework):
 
 
 def started_context() -> Any:
-    """Every public way to ask starts the runtime, after which its settings are frozen."""
+    """Return the runtime if it has started. Asking in a public way would start it."""
     module = imported("tensorflow") and imported("tensorflow.python.eager.context")
     context = module.context_safe() if module else None
     return context if context is not None and context._initialized else None

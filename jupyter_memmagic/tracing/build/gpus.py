@@ -98,7 +98,7 @@ def _with_counts(allocator: Allocator, key: str, measured: Measurements) -> Allo
         return allocator
 
     def since(count: int | None, earlier: int | None) -> int | None:
-        """The user's code may have reset the counts."""
+        """Return the rise, or 0 if the user's code has reset the count."""
         return None if count is None else max(0, count - (earlier or 0))
 
     return replace(

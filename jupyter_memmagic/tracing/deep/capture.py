@@ -16,7 +16,7 @@ _NO_HOST, _NO_GPU = "Stacks for RAM are missing", "Stacks for the GPU are missin
 
 
 class Capture:
-    """Records from when it is made. A source that cannot costs a notice and its own stacks."""
+    """Records from when it is made. A source that fails gives a notice, and no stacks."""
 
     def __init__(self) -> None:
         self.layers = Layers()

@@ -15,14 +15,14 @@ _Entry = dict[str, Any]
 
 
 class CudaHistory:
-    """It starts no CUDA runtime: recording begins when the user's code starts one."""
+    """Records PyTorch's allocations, from when the user's code starts CUDA."""
 
     def __init__(self) -> None:
         self.notices: list[str] = []
         self._is_asked = self._is_recording = self._is_over = False
 
     def start(self) -> None:
-        """Call it again if PyTorch may have been imported since."""
+        """Ask PyTorch to record. Call it again if PyTorch may have been imported since."""
         if not self._is_asked and (torch := imported("torch")):
             self._is_asked = True
             torch.cuda._lazy_call(self._record)
@@ -41,7 +41,7 @@ class CudaHistory:
         return [one for n, entries in enumerate(histories) for one in replay(f"cuda:{n}", entries)]
 
     def _record(self) -> None:
-        """PyTorch may call this as CUDA starts, where an exception would fail the user's code."""
+        """Begin to record. It must not raise, since PyTorch may call it in the user's code."""
         torch = imported("torch")
         try:
             if self._is_over:
@@ -58,7 +58,7 @@ class CudaHistory:
 
 
 def replay(device: str, entries: Sequence[_Entry]) -> Iterator[Allocation]:
-    """Blocks from before the history have no stack, but freeing one still moves the peak."""
+    """Yield the blocks alive at the peak and at the end. Older ones only move the peak."""
     signs = {"alloc": 1, "free_requested": -1}
     events = [entry for entry in entries if entry["action"] in signs]
     levels = list(accumulate(signs[entry["action"]] * entry["size"] for entry in events))

@@ -25,7 +25,7 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Layers:
-    """A module is called through a function with a name of its own, a key of `by_function`."""
+    """Calls each module through a function named after it, a key of `by_function`."""
 
     def __init__(self) -> None:
         self.by_function: dict[str, KnownLayer] = {}

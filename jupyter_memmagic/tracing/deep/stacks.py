@@ -22,7 +22,7 @@ _Key = tuple[str, Stack]
 def summarize(
     allocations: Iterable[Allocation], sources: Sources, layers: Mapping[str, KnownLayer]
 ) -> tuple[list[AllocationStack], list[Layer]]:
-    """Return both, the costliest first."""
+    """Return the stacks and the layers, the costliest first."""
     peak, kept, by_layer = Counter[_Key](), Counter[_Key](), Counter[str]()
     for device, raw, peak_bytes, kept_bytes in allocations:
         if (stack := _from_users_code(raw, sources, layers)) is not None:
