@@ -6,18 +6,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.support.gpu_cells import opening
+from tests.support.gpu_cells import FORGET, START_STAND_IN, opening
 from tests.support.kernel import ROOT, Kernel, gpu_kernel
 from tests.support.stand_in_gpus import Driver, small_card
 
 HAS_CUDA = "import sys, torch; sys.exit(not (torch.version.cuda and torch.cuda.is_available()))"
-START_STAND_IN = "import stand_in_card\nstand_in_card.start(context_mib=16)"
-FORGET = """%reset -f
-import torch
-torch.cuda.memory._set_allocator_settings("expandable_segments:False")
-torch.cuda.set_per_process_memory_fraction(1.0)
-torch._C._cuda_clearCublasWorkspaces()
-%memfree"""
 
 
 @dataclass

@@ -1,17 +1,8 @@
 import pytest
 
+from tests.support.gpu_cells import FORGET, START_STAND_IN
 from tests.support.kernel import gpu_kernel
 from tests.support.stand_in_gpus import Driver, small_card
-
-START = "import stand_in_card\ncard = stand_in_card.start(context_mib=16)"
-# The card is kept through `sys`, where `%reset` leaves it.
-FORGET = """import sys; sys.card = card
-%reset -f
-import sys, torch; card = sys.card
-torch._C._accelerator_setAllocatorSettings("expandable_segments:False")
-torch.cuda.set_per_process_memory_fraction(1.0)
-torch._C._cuda_clearCublasWorkspaces()
-%memfree"""
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +14,7 @@ def new_card_kernel(tmp_path_factory):
         driver = built.copy_to(tmp_path_factory.mktemp("driver"))
         kernel = gpu_kernel(driver.install(*(cards or [small_card()]), container=container))
         kernel.do(first)
-        kernel.do(START)
+        kernel.do(START_STAND_IN)
         return kernel
 
     return start
@@ -38,5 +29,5 @@ def shared_card_kernel(new_card_kernel):
 @pytest.fixture
 def card_kernel(shared_card_kernel):
     """A kernel with a card of 768 MiB, and no variables."""
-    shared_card_kernel.do(FORGET)
+    shared_card_kernel.do(f"{FORGET}\nimport sys\ncard = sys.card")
     return shared_card_kernel

@@ -8,6 +8,15 @@ import functools
 import gc
 from typing import NamedTuple
 
+# The card is kept in `sys`, where `%reset` leaves it.
+START_STAND_IN = "import sys, stand_in_card\nsys.card = card = stand_in_card.start(context_mib=16)"
+FORGET = """%reset -f
+import torch
+torch.cuda.memory._set_allocator_settings("expandable_segments:False")
+torch.cuda.set_per_process_memory_fraction(1.0)
+torch._C._cuda_clearCublasWorkspaces()
+%memfree"""
+
 
 class Workload(NamedTuple):
     """Its peak grows in step with `n`, and is small at `n = unit`."""
