@@ -17,7 +17,10 @@ _REWEIGH_AFTER_S = 0.3
 
 
 class ChildrenProbe:
-    """Between weighings, a child's growth in resident size stands in for what it adds."""
+    """Reads the memory that child processes add.
+
+    An exact count, or weighing, is slow. Between two, a child's resident growth stands in.
+    """
 
     def __init__(self, pid: int) -> None:
         self.pids: frozenset[int] = frozenset()

@@ -29,13 +29,13 @@ def how_it_ended(pid: int) -> str | int | None:
 
 
 def oom_kills(groups: ControlGroups) -> int | None:
-    """The count in our control group, or else on the whole machine. It includes neighbours."""
+    """Return how many processes were killed for memory in our group, or else on the machine."""
     found = re.search(rb"(?m)^oom_kill (\d+)", groups.events() or read_file("/proc/vmstat"))
     return int(found[1]) if found else None
 
 
 def process_table() -> str:
-    """Two processes can compare their ids only if this is the same for both."""
+    """Return a name that two processes share only if their ids can be compared."""
     if sys.platform != "linux":
         return socket.gethostname()
     try:

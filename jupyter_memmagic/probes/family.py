@@ -100,7 +100,7 @@ def _statm(pid: int) -> list[int]:
 
 
 def _borrows_memory(child: list[int], parent: list[int]) -> bool:
-    """Between vfork and exec a child shows its parent's memory as its own.
+    """Return whether a child is between vfork and exec, and shows its parent's memory.
 
     A true fork starts with fewer file pages, since it does not copy their page tables.
     """

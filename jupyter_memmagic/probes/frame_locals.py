@@ -13,7 +13,7 @@ _OWN_REFERENCES = 3
 
 
 def read_locals(frame: FrameType) -> dict[str, Any]:
-    """Call it on the frame's own thread, inside `signals.held()`."""
+    """Return a frame's variables. Call it on the frame's thread, inside `signals.held()`."""
     code = frame.f_code
     names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
     if sys.version_info >= (3, 12):
@@ -31,7 +31,7 @@ def _one_by_one(frame: FrameType, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _by_snapshot(frame: FrameType, names: tuple[str, ...]) -> dict[str, Any]:
-    """Up to Python 3.11 `f_locals` is a copy that the frame keeps, so it is emptied again."""
+    """Read `f_locals` and empty it again: up to Python 3.11 it is a copy that the frame keeps."""
     settle = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int)(
         ("PyFrame_LocalsToFast", ctypes.pythonapi)
     )

@@ -1,4 +1,4 @@
-"""Where another thread is."""
+"""Finds the frame that another thread is running."""
 
 import gc
 import sys

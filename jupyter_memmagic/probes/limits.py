@@ -28,7 +28,10 @@ class LimitProbe:
         self._machine_name = "WSL" if is_wsl(proc) else "this machine"
 
     def read(self, memory: ProcessMemory, others_bytes: int = 0) -> Limit | None:
-        """`others_bytes` is what children and neighbours take of a declared limit."""
+        """Return the limit with the least room left.
+
+        `others_bytes` is what children and neighbours take of a declared limit.
+        """
         limits = [*self._groups.limits(), *self._resource_limits(memory)]
         if memory.resident is not None:
             limits += self._declared(memory.resident + others_bytes)

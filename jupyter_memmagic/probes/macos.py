@@ -43,7 +43,7 @@ class _Swap(ctypes.Structure):
 
 
 class MacProcess:
-    """The footprint is Activity Monitor's "Memory".
+    """Reads a process's footprint, which is Activity Monitor's "Memory".
 
     Unlike the resident size it does not fall when pages are compressed, and it includes Metal's.
     """
@@ -64,7 +64,7 @@ class MacProcess:
         return ProcessMemory(usage.footprint, peak and max(peak, usage.footprint))
 
     def reset_peak(self) -> bool:
-        """The call is not in the public headers, so it may go away."""
+        """Reset the peak, and return whether that worked. The call is not a public one."""
         reset = getattr(_system, "proc_reset_footprint_interval", None)
         done = reset is not None and reset(self._pid) == 0
         self._was_reset |= done

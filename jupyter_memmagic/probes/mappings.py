@@ -27,7 +27,7 @@ class Mapping(NamedTuple):
 
 
 def read_mappings(sizes: bool = False) -> list[Mapping]:
-    """Return them in the order of their addresses. `sizes` takes some milliseconds a GiB."""
+    """Return the mappings in the order of their addresses. `sizes` takes a few ms a GiB."""
     text = read_file("/proc/self/smaps" if sizes else "/proc/self/maps")
     fields = (b"\nRss:", b"\nAnonymous:", b"\nLazyFree:") if sizes else ()
     parts, mappings = _HEADING.split(text), []

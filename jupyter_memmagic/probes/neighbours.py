@@ -14,7 +14,7 @@ from jupyter_memmagic.probes.children import ChildrenProbe
 
 
 class Neighbours:
-    """With `own_children`, the process's own descendants count too."""
+    """Reads the memory of those processes. With `own_children`, our descendants count too."""
 
     def __init__(self, pid: int, own_children: bool = False) -> None:
         self._pid, self._own_children = pid, own_children

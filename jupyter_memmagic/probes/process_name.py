@@ -17,7 +17,7 @@ _KNOWN = {
 
 
 def name_of(pid: int) -> str | None:
-    """Arguments may hold secrets, so only the program's name and its script's are given."""
+    """Return a process's kind, or its program and script. Other arguments may hold secrets."""
     name, arguments = _identity(pid)
     whole = " ".join([name, *arguments])
     script = [os.path.basename(word) for word in arguments[1:3] if word.endswith(".py")]

@@ -11,10 +11,10 @@ _SYMBOL_TABLES, _FUNCTION = (2, 11), 2
 
 
 def find_function(name: bytes, code: Mapping) -> int | None:
-    """Return its address. `code` is the executable mapping of the library.
+    """Return a function's address, given the executable mapping of its library.
 
-    The file may have been replaced since it was loaded, so the function's bytes in the file must
-    be those in memory.
+    The file may have been replaced since it was loaded, so the function's bytes in the file must be
+    those in memory.
     """
     try:
         with (

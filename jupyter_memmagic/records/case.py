@@ -38,7 +38,7 @@ class LoopSample(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """`total` is how many iterations it set out to do, where its iterator says."""
+    """A loop's samples. `total` is its planned number of iterations, if its iterator says."""
 
     line: int
     samples: list[LoopSample]
@@ -66,7 +66,7 @@ class Text(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """When a top-level statement ran; `line` is None for a block without statement marks."""
+    """The time in which a top-level statement ran. `line` is None for an unmarked block."""
 
     line: int | None
     from_s: float
@@ -96,7 +96,10 @@ class HeapChange(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Times are seconds from the start of the trace. GPU figures are named as in its timeline."""
+    """A trace with its further evidence.
+
+    Times are seconds from the start of the trace. GPU figures are named as in its timeline.
+    """
 
     trace: Trace
     heap: HeapChange = field(default_factory=HeapChange)

@@ -37,13 +37,13 @@ class ClusterOutcome(NamedTuple):
 
 
 def fullness(worker: Worker) -> tuple[bool, float, int]:
-    """For ranking: the dead first, then by the peak's share of the limit."""
+    """Return a key that ranks the dead highest, then by the peak's share of the limit."""
     peak = worker.host.peak_bytes or worker.host.after_bytes or 0
     share = peak / worker.limit_bytes if worker.limit_bytes else 0.0
     return worker.status in ("killed", "lost"), share, peak
 
 
 def total_usage(workers: list[Worker]) -> Usage:
-    """Workers that share a process count once. There is no peak: theirs came at different times."""
+    """Add up the workers, each process once. There is no peak: theirs came at different times."""
     usages = {worker.process or worker.address: worker.host for worker in workers}.values()
     return Usage(total(u.before_bytes for u in usages), total(u.after_bytes for u in usages))

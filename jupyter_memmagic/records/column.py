@@ -10,8 +10,9 @@ Change = Literal["category", "integer", "float32", "parsed", "unboxed"]
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """`name` is for reading, and `label` for code: None where no literal picks this column alone.
+    """A column's size, and a smaller dtype for it.
 
+    `name` is for reading, and `label` for code: None where no literal picks this column alone.
     Without a `better_dtype`, `better_bytes` equals `bytes`. `checked` is false where time ran out
     before that was known. A `shared` column lies in one block with others.
     """

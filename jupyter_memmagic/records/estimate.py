@@ -71,10 +71,10 @@ class Measurement(Record):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Estimate(Record):
-    """The figures of one card, the fullest if there are several.
+    """The GPU memory that a model needs on one card, the fullest if there are several.
 
-    The first four parts and the cache, less `overlap_bytes`, with workspace and context, are
-    `total_bytes`.
+    `total_bytes` is the best guess: weights, gradients, optimizer, activations and cache, less
+    `overlap_bytes`, plus workspace and context. `safe_bytes` adds a margin.
     """
 
     framework: str

@@ -42,10 +42,11 @@ class Explanation(Record):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Crash(Record):
-    """`source` is the cell's, and `line` its top-level statement that was running.
+    """A kernel's death, and what it was doing then.
 
-    `last_seen_line` is where a sample last saw the cell, which may be inside that statement.
-    `innermost` is the user's line that it had called then, in any cell or module.
+    `source` is the cell's, and `line` its top-level statement that was running. `last_seen_line` is
+    where a sample last saw the cell, which may be inside that statement. `innermost` is the user's
+    line that it had called then, in any cell or module.
     """
 
     execution_count: int | None

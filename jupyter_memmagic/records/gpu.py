@@ -97,7 +97,7 @@ def held_by_others(card: Card, used: int | None, ours: int | None) -> int:
 def build_gpu(
     card: Card, usage_of: Callable[[str], Usage], allocators: Sequence[Allocator] = ()
 ) -> Gpu:
-    """`usage_of` gives the usage of a part, such as `figures.DEVICE`."""
+    """Return a card's record. `usage_of` gives the usage of a part, such as `figures.DEVICE`."""
 
     def known(part: str) -> Usage | None:
         usage = usage_of(part)

@@ -66,7 +66,7 @@ def changed_holders(before: Census, after: Census, cells: dict[str, int | None])
 
 
 def growth(part: Part, earlier: dict[str, Part]) -> int:
-    """Zero where the two counts are too rough to tell."""
+    """Return how much a part grew, or zero if the two counts are too rough to tell."""
     was = earlier.get(part.name)
     if was is None:
         return part.bytes

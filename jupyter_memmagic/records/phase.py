@@ -22,11 +22,12 @@ PhaseName = Literal[
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Phase(Record):
-    """In a usage, `peak_bytes` is the highest level while the phase ran.
+    """What one phase, such as `forward`, did to memory.
 
-    `rise_bytes` is the most that the phase itself held at once, and `delta_bytes` what it still
-    holds. `gpu` is the tensors of `gpu_source` on GPU `gpu_index`. It is `sampled` if only some
-    calls were measured. `spans` are the seconds from and to which it was the main work.
+    In a usage, `peak_bytes` is the highest level while the phase ran, `rise_bytes` the most that
+    the phase itself held at once, and `delta_bytes` what it still holds. `gpu` is the tensors of
+    `gpu_source` on GPU `gpu_index`. It is `sampled` if only some calls were measured. `spans` are
+    the seconds from and to which it was the main work.
     """
 
     name: PhaseName

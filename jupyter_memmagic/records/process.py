@@ -8,9 +8,10 @@ from jupyter_memmagic.records.usage import Usage
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Process(Record):
-    """`host` is the RAM that it adds, so pages that it shares with the kernel are left out.
+    """A child process and its memory.
 
-    `gpu` is what the driver lists for it on GPU `gpu_index`, the one where it has most.
+    `host` is the RAM that it adds, so pages that it shares with the kernel are left out. `gpu` is
+    what the driver lists for it on GPU `gpu_index`, the one where it has most.
     """
 
     name: str

@@ -62,7 +62,10 @@ class Deletable(Record):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Report(Record):
-    """`steps` are in the order in which they ran. `against` names a report compared with."""
+    """The memory of a whole notebook, cell by cell.
+
+    `steps` are in the order in which they ran. `against` names a report compared with.
+    """
 
     type: str = field(default=TYPE, init=False)
     format: int = field(default=FORMAT, init=False)

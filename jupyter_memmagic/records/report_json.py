@@ -30,7 +30,7 @@ def read_report(path: str | os.PathLike[str]) -> Report:
 
 
 def parse_report(content: str | bytes) -> Report:
-    """Keys that we do not know are skipped, and figures that are absent are unknown."""
+    """Return the report in JSON text. Unknown keys are skipped, and absent figures are None."""
     try:
         stored = json.loads(content)
     except (ValueError, RecursionError):

@@ -4,9 +4,9 @@ _LINES_LOOKED_AT = 200
 
 
 def cell_title(source: str) -> str:
-    """The first that says something: no magic's header or ruler.
+    """Return the cell's first line that is not a cell magic, a ruler or an import.
 
-    Imports tell no cell from another, but may be what took the memory, so a sign of them stays.
+    Imports may be what took the memory, so `import…;` marks where some were skipped.
     """
     lines = [line.strip() for line in source.splitlines()[:_LINES_LOOKED_AT] if line.strip()]
     telling = [line for line in lines if not line.startswith("%%") and line.strip("#%-= ")]

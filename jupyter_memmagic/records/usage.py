@@ -39,7 +39,7 @@ def largest(items: list[_Item], count: int, size: Callable[[_Item], int]) -> lis
 
 
 def total(sizes: Iterable[int | None]) -> int | None:
-    """None if there are none, or any is unknown."""
+    """Return the sum, or None if there are no sizes or any is unknown."""
     parts = list(sizes)
     return None if not parts or None in parts else sum(filter(None, parts))
 

@@ -1,4 +1,4 @@
-"""Records in; text, HTML, SVG or a matplotlib figure out."""
+"""Turns records into text, HTML, SVG or a matplotlib figure."""
 
 from typing import TYPE_CHECKING, Any
 

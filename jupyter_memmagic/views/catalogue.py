@@ -19,7 +19,6 @@ from jupyter_memmagic.views import holders, stacks, training, wording
 from jupyter_memmagic.views.cluster import worker_rows
 from jupyter_memmagic.views.crash import crash_page
 from jupyter_memmagic.views.details import limit_sentence, usage_table
-from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
 from jupyter_memmagic.views.findings import finding_notes
 from jupyter_memmagic.views.lines import line_table, stage_table
 from jupyter_memmagic.views.page import Block, Note, Prose, Table
@@ -49,7 +48,6 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
     Worker: lambda worker: [Table(list(worker_rows(worker)), right=(1,))],
     Limit: lambda limit: [Prose(limit_sentence(limit))],
     Curve: _curve,
-    **ESTIMATE_PAGES,
     Crash: crash_page,
     Explanation: lambda one: [Note("out-of-memory", one.summary, one.advice, one.fix)],
     Holder: lambda holder: [holders.holder_table([holder])],
@@ -63,6 +61,8 @@ _PAGES: dict[type, Callable[[Any], list[Block]]] = {
 def describe(record: Record) -> list[Block]:
     if type(record) in _PAGES:
         return _PAGES[type(record)](record)
-    from jupyter_memmagic.views.memreport.table import REPORT_PAGES  # No traced cell needs it.
+    # No traced cell needs these.
+    from jupyter_memmagic.views.estimate import ESTIMATE_PAGES
+    from jupyter_memmagic.views.memreport.table import REPORT_PAGES
 
-    return REPORT_PAGES[type(record)](record)
+    return (ESTIMATE_PAGES | REPORT_PAGES)[type(record)](record)

@@ -14,7 +14,7 @@ _ALL_SHOWN = 12
 _PLACES = {"host": "inside this kernel", "children": "also shown as Children"}
 _STATES = {
     "killed": "killed for memory",
-    "lost": "vanished during a task",
+    "lost": "lost during a task",
     "left": "left the cluster",
     "unknown": "did not answer",
     "paused": "paused, nearly full",
@@ -41,7 +41,7 @@ def cluster_rows(workers: list[Worker]) -> Iterator[Row]:
 
 
 def worker_table(workers: list[Worker]) -> list[Block]:
-    """For the details, where the headline has left some out."""
+    """Return more workers for the details, if the headline has left some out."""
     if len(workers) <= _WORST_SHOWN:
         return []
     rows = [row for worker in _worst(workers, _ALL_SHOWN) for row in worker_rows(worker)]

@@ -18,7 +18,7 @@ def plan_page(plan: Deletion, dry_run: bool) -> list[Block]:
     size = f" ({at_least}{format_size(plan.bytes)})" * (plan.bytes >= KIB)
     title = f"{'Would delete' if dry_run else 'Deleting'} {names}{size}"
     blocks: list[Block] = [
-        Prose(title + (f", and what pins {them}:" if acted_on else "."), "strong")
+        Prose(title + (f", and what else holds {them}:" if acted_on else "."), "strong")
     ]
     # However many they are, each that is lost is named.
     blocks += [Table([_row(pin) for pin in acted_on])] * bool(acted_on)
@@ -28,7 +28,9 @@ def plan_page(plan: Deletion, dry_run: bool) -> list[Block]:
         rows += [[Text(f"  and {len(kept) - _KEPT_SHOWN} more", "faint")]] * (len(kept) > len(rows))
         blocks += [Table(rows, right=(1,)), Prose(_advice(plan, kept, dry_run))]
     if not plan.is_complete:
-        blocks.append(Prose(f"Time ran out, so more may hold {them}.", "faint"))
+        blocks.append(
+            Prose(f"The search ran out of time, so something else may hold {them}.", "faint")
+        )
     return blocks + [Prose("Nothing was deleted.", "faint")] * dry_run
 
 
@@ -42,8 +44,9 @@ def outcome_page(release: Release, plan: Deletion) -> list[Block]:
     missing = plan.bytes - plan.kept_bytes - sum(size for size, _ in amounts)
     if on_host is not None and missing >= max(_NOTABLE_BYTES, plan.bytes / 4):
         cause = (
-            "Something unseen may hold it, it was never written to and so took no RAM, or an "
-            "allocator keeps it for later use, as those of Polars and TensorFlow do."
+            "Perhaps it was never written to, and so took no RAM. Or something that the search "
+            "cannot see still holds it. Or a library keeps it for later use, as Polars and "
+            "TensorFlow do."
         )
         if release.survivors and not plan.kept_bytes:
             cause = f"Something that we cannot see still refers to `{release.survivors[0]}`."

@@ -23,6 +23,7 @@ _NAMES = {
     "limit": "The limit",
     "lines": "Lines inside loops and functions",
     "phases": "Phases",
+    "workers": "Dask's workers",
     "device": "whole device",
     "process": "this kernel",
 }

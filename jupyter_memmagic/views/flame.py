@@ -68,7 +68,7 @@ def _tree(stacks: list[AllocationStack]) -> _Call:
 
 
 def _boxes(call: _Call, start: int, depth: int, caller: Frame | None = None) -> Iterator[_Box]:
-    """Of a run of library functions that only pass the work on, the first and last are drawn."""
+    """Yield a box for each callee, but none for library functions that only pass work on."""
     for frame, callee in sorted(call.callees.items(), key=lambda item: -item[1].size):
         only_passes_on = any(inner.size > 0.98 * callee.size for inner in callee.callees.values())
         is_between = frame.kind == "library" and caller is not None and caller.kind != "user"

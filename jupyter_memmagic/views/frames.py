@@ -37,7 +37,9 @@ def retyping_advice(retyping: Retyping, is_shared: bool) -> list[Block]:
         blocks += [Prose(f"To save {format_size(saving)}{condition}:"), Code(retyping.code)]
         blocks += [Prose(caution) for caution in retyping.cautions]
         if retyping.reading_option:
-            blocks.append(Prose("If it comes from a file, this in `read_csv` lowers the peak too:"))
+            blocks.append(
+                Prose("If it comes from a file, pass this to `read_csv` to lower the peak too:")
+            )
             blocks.append(Code(retyping.reading_option))
     elif columns and not unchecked:
         blocks.append(Prose("No other dtype would save much.", "faint"))
@@ -57,5 +59,5 @@ def _row(column: Column) -> Row:
         Text(
             "~" * (column.change == "category") + format_size(column.better_bytes) if better else ""
         ),
-        Text("rounds" * column.lossy or "not read" * (not column.checked), "faint"),
+        Text("loses digits" * column.lossy or "not read" * (not column.checked), "faint"),
     ]

@@ -27,7 +27,7 @@ PREFIXES = {"exact": "", "sampled": "~", "partial": "≥"}
 _PLACES = {CPU: "RAM", MAPPED_FILE: "mapped file"}
 _LEGEND = {
     "sampled": "~ estimated",
-    "partial": "≥ at least: time ran out, or native code keeps more",
+    "partial": "≥ at least: the count ran out of time, or a library may hold more",
 }
 
 
@@ -89,7 +89,7 @@ def _pool_blocks(pools: list[IdlePool]) -> list[Block]:
         ]
         for pool in pools
     ]
-    heading = Prose("Idle worker pools, on top of the RAM above", "strong")
+    heading = Prose("Idle worker pools, in addition to the RAM above", "strong")
     closing: list[Block] = [
         Prose("To close them:", "faint"),
         Code("\n".join(pool.close for pool in pools)),
@@ -106,7 +106,7 @@ def _unread_blocks(unread: list[Unread]) -> list[Block]:
         ]
         for one in unread
     ]
-    heading = Prose("Large variables that no cell has read for long", "strong")
+    heading = Prose("Large variables that no recent cell has used", "strong")
     code = Code("%memfree " + " ".join(name for one in unread for name in one.names))
     advice: list[Block] = [Prose("If you need none of them again:", "faint"), code]
     return [Table([[]]), heading, Table(rows, right=(1,)), *advice] if unread else []
@@ -125,13 +125,13 @@ def breakdown_page(breakdown: Breakdown) -> list[Block]:
         names = ", ".join(f"`{name}`" for name in breakdown.referrers[:_REFERRERS_SHOWN])
         more = len(breakdown.referrers) - _REFERRERS_SHOWN
         freed = breakdown.exclusive_bytes
-        effect = f"only {format_size(freed)}" if freed >= MIB else "next to nothing"
+        effect = f"only {format_size(freed)}" if freed >= MIB else "almost nothing"
         names += f" and {more} more" if more > 0 else ""
         blocks.append(Prose(f"Also held by {names}, so deleting it alone would free {effect}."))
     elif breakdown.is_complete:
         blocks.append(Prose("No other variable refers to it.", "faint"))
     else:
-        blocks.append(Prose("Time ran out before another holder of it was found.", "faint"))
+        blocks.append(Prose("The search ran out of time, so something else may hold it.", "faint"))
     if retyping:
         blocks += retyping_advice(retyping, is_shared=bool(breakdown.referrers))
     savings = breakdown.savings.items()
@@ -159,7 +159,8 @@ def release_page(release: Release) -> list[Block]:
         lost = "are"
     heading = Table([[Text(title, "strong"), Text(wording.now(release.resident_bytes), "faint")]])
     warning = (
-        f"`Out`, `_` and `%debug` of the last error {lost} lost. Your variables are untouched."
+        f"Old results (`Out`, `_`) and the last error (for `%debug`) {lost} lost. Your variables "
+        "are untouched."
     )
     return [heading, *([Table(rows, right=(1,))] if rows else []), Prose(warning, "faint")]
 

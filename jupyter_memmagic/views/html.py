@@ -81,7 +81,7 @@ def _block(block: Block) -> str:
 
 
 def _wrapping_row(pieces: list[Row]) -> str:
-    """A piece that does not fit goes to the next line whole, so no figure is cut or hidden."""
+    """Draw a row whose pieces move to the next line whole, so that no figure is cut."""
     drawn = [_row(piece, keeps_end=piece is not pieces[-1]) for piece in pieces]
     return "".join([*drawn[:1], *(f'<span style="{_PIECE}">{one}</span>' for one in drawn[1:])])
 
@@ -99,7 +99,7 @@ def _with_code(content: str) -> str:
 
 
 def _row(row: Row, keeps_end: bool = False) -> str:
-    """Padding goes inside the next span: nbconvert shrinks blanks that stand between two tags."""
+    """Draw a row's spans. Padding goes inside them, as nbconvert shrinks blanks between tags."""
     runs: list[Text] = []
     padding = ""
     for text in row:

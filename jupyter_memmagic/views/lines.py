@@ -21,7 +21,7 @@ def notable_lines(lines: list[Line], count: int, share: float = 0.02) -> list[Li
 
 
 def line_table(lines: list[Line]) -> Table:
-    """Return a call tree. A caller leaves its bytes to a callee that has them all."""
+    """Return the lines as a call tree. Bytes that one callee has are not shown for its caller."""
     named = any(wording.moved(line.gpu) for line in lines)
     rows: list[Row] = []
     for line, below in zip(lines, [*lines[1:], None], strict=False):
@@ -45,7 +45,10 @@ def shortfalls(shown: list[Line], lines: list[Line]) -> Iterator[str]:
         inner = [line for line in lines if line.within == statement.line and line.depth == 1]
         caught, whole = sum(movement(line.host) for line in inner), movement(statement.host)
         if caught < 0.75 * whole and any(line.sampled and line in shown for line in inner):
-            yield f"Samples placed only {format_share(caught, whole)} within line {statement.line}."
+            yield (
+                f"The lines under line {statement.line} were sampled, and explain only "
+                f"{format_share(caught, whole)}."
+            )
 
 
 def stage_table(stages: list[Stage], count: int) -> Table:
@@ -85,7 +88,7 @@ def _remarks(line: Line, marks_peak: bool) -> Iterator[str]:
         and (line.host.delta_bytes or 0) >= wording.NOISE_BYTES
         and line.rate_bytes > 0
     ):
-        yield f"{format_change(line.rate_bytes)} an iteration"
+        yield f"{format_change(line.rate_bytes)} per iteration"
     if line.at_peak and marks_peak:
         yield "← the peak"
 

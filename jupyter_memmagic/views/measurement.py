@@ -49,11 +49,11 @@ def _error(guess: int, real: int | None) -> str:
 
 
 def _notes(measured: Measurement) -> Iterator[str]:
-    yield f"The steps had {format_size(measured.room_bytes)} of the card."
+    yield f"{format_size(measured.room_bytes)} of the card was free for these steps."
     if measured.other_tensors_bytes > _NOTABLE_SHARE * measured.room_bytes:
         yield (
-            f"Your other tensors, old gradients included, took "
-            f"{format_size(measured.other_tensors_bytes)} more; `%memwho` lists them."
+            "Your other tensors, such as old gradients, took another "
+            f"{format_size(measured.other_tensors_bytes)}. `%memwho` lists them."
         )
     if measured.max_batch > 1:
-        yield "Choose a little less than the largest: longer samples or a long run can need more."
+        yield "Choose a slightly smaller batch, since longer samples or a long run can need more."

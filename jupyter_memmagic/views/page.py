@@ -1,4 +1,4 @@
-"""One layout for both text and HTML, so that the two always say the same."""
+"""The blocks that a page is made of. Both the text and the HTML are drawn from them."""
 
 import re
 import unicodedata
@@ -60,7 +60,7 @@ class Code:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """Left out of text."""
+    """An SVG image. The text version of a page leaves it out."""
 
     svg: str
     description: str
@@ -68,7 +68,7 @@ class Picture:
 
 @dataclass(frozen=True, slots=True)
 class Fold:
-    """Text shows only the summary, and only if the fold is `essential`."""
+    """Blocks that open on a click. Text shows only the summary, and only if `essential`."""
 
     summary: Row
     blocks: list["Block"]
@@ -83,7 +83,7 @@ def printable(content: str) -> str:
 
 
 def escaped(content: str) -> str:
-    """For HTML and SVG."""
+    """Return the text made safe for HTML and SVG."""
     return escape(printable(content))
 
 
@@ -149,7 +149,7 @@ def in_pieces(table: Table, most: int) -> list[list[Row]]:
 
 
 def _width(content: str) -> int:
-    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    """Return the width in a terminal, where a Chinese character takes two and an accent none."""
     if content.isascii():
         return len(content)
     return sum(

@@ -17,7 +17,7 @@ def busy_process_rows(processes: list[Process]) -> Iterator[Row]:
 
 
 def process_table(processes: list[Process]) -> list[Block]:
-    """Return them all, unless the busy ones' rows have them all."""
+    """Return a table of all processes for the details, unless the headline has them all."""
     ranked = _ranked(processes)
     is_told = len(ranked) == len(_busy(ranked)[:_ABOVE_FOLD])
     return [] if is_told else [Table(list(process_rows(ranked, _SHOWN)), right=(1,))]

@@ -28,7 +28,9 @@ def headline_rows(trace: Trace, by_child: Iterable[Row] = ()) -> Iterator[Row]:
             yield _commit_row(trace.committed, trace.limit)
     elif untouched > max(48 * MIB, movement(trace.host) / 2):
         state = wording.now(trace.committed.after_bytes)
-        yield usage_row("Committed", trace.committed, f"{state} (promised; in RAM once written to)")
+        yield usage_row(
+            "Committed", trace.committed, f"{state} (asked for; takes RAM once it is written to)"
+        )
     if wording.moved(trace.swap, WORTH_A_ROW_BYTES):
         yield usage_row("Swap", trace.swap, wording.now(trace.swap.after_bytes))
     if trace.limit and trace.limit.pressure in ("warning", "critical"):
@@ -89,7 +91,10 @@ def allocator_row(allocator: Allocator) -> Row:
 
 
 def usage_row(name: str, usage: Usage, state: str, depth: int = 0, any_peak: bool = False) -> Row:
-    """`depth` indents a part under its whole. `any_peak` shows even a peak that was all kept."""
+    """Return a figure's name, change, peak and present state.
+
+    `depth` indents a part under its whole. `any_peak` shows even a peak that was all kept.
+    """
     return [
         Text("  " * depth + name, "plain" if depth else "strong"),
         Text(

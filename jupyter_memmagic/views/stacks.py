@@ -12,8 +12,8 @@ from jupyter_memmagic.views.page import Block, Prose, Table, Text, shorten
 
 _MAKERS_SHOWN, _LAYERS_SHOWN, _DEVICES_SHOWN = 6, 6, 3
 _ASKED_FOR = (
-    "Stacks count what was asked for. Pages that were never written to take no RAM, and memory "
-    "from before this trace has no stack."
+    "These figures count the memory that this code asked for. Memory that was never written to "
+    "is included, though it takes no RAM. Memory from before this code ran is not."
 )
 
 # The user's innermost line, and the library's function that made the memory.
@@ -61,7 +61,7 @@ def maker_table(stacks: list[AllocationStack]) -> Table:
 
 
 def layer_table(layers: list[Layer]) -> Table:
-    rows = [[Text(title, "faint") for title in ("layer", "", "made, at the peak", "weights")]]
+    rows = [[Text(title, "faint") for title in ("layer", "", "results at the peak", "weights")]]
     for layer in layers:
         name = layer.name if len(layer.name) <= 56 else "…" + layer.name[-55:]
         sizes = map(_size, (layer.peak_bytes, layer.weights_bytes))

@@ -1,4 +1,4 @@
-"""What stands in a saved notebook where the live view was."""
+"""The summary that a saved notebook shows in place of the live view."""
 
 import time
 
@@ -16,7 +16,7 @@ _MATERIAL_BYTES = 16 * MIB
 
 
 def still_summary(snapshot: Update, in_cell: bool) -> tuple[str, str]:
-    """Text and HTML. Beside a live sidebar, the still stays in view."""
+    """Return the summary as text and HTML. With `in_cell`, it says how to get the live view."""
     page = _page(snapshot, in_cell)
     return text.render(page), html.render(page)
 

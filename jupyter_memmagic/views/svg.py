@@ -18,7 +18,7 @@ _WORTH_DRAWING_BYTES = 4 * MIB
 
 
 def sparkline(trace: Trace, with_committed: bool = False) -> Picture | None:
-    """None where nothing moved: a flat line says no more than the words do."""
+    """Return the plot, or None if nothing moved."""
     strips = _strips(trace, with_committed)
     if not strips or trace.elapsed_s <= 0:
         return None
@@ -92,7 +92,7 @@ def _strip(series: Series, top: int, elapsed_s: float, strip_count: int) -> Iter
 
 
 def _bands(phases: list[Phase], elapsed_s: float, bottom: int) -> Iterator[str]:
-    """Each phase is a faint band behind the curves, with a solid edge on top and a name below."""
+    """Yield a faint band behind the curves for each phase, and its name below the plot."""
     left = float(_LEFT)
     for phase in phases:
         edges = [(round(_x(a, elapsed_s)), round(_x(b, elapsed_s))) for a, b in phase.spans]

@@ -72,14 +72,17 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
         line_table(lines),
         phase_table(notable_phases(trace), trace.host),
         model_table(trace.models),
-        change_table(variables),
     ]
     blocks: list[Block] = [table for table in tables if table.rows]
+    if variables:
+        blocks += [Table([[Text("Variables that changed:", "faint")]]), change_table(variables)]
     if picture := sparkline(trace):
         blocks.insert(1 if headline else 0, picture)
     blocks += peak_call(trace)
-    figures = (text.content for table in tables[:-1] for row in table.rows for text in row)
+    figures = (text.content for table in tables for row in table.rows for text in row)
     if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
-        blocks.append(Table([[Text("~ sampled, so a briefer peak can be missed", "faint")]]))
+        blocks.append(
+            Table([[Text("~ sampled: approximate, and a very short peak can be missed", "faint")]])
+        )
     blocks += [Table([[Text(note, "faint")]]) for note in shortfalls(lines, trace.lines)]
     return blocks + legend(variables)

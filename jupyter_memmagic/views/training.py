@@ -15,13 +15,13 @@ _PEAK_BYTES = 16 * MIB
 
 
 def notable_phases(trace: Trace) -> list[Phase]:
-    """Return all of them, or none where none moved memory."""
+    """Return the trace's phases, or none if none of them moved memory."""
     moved = any(wording.moved(p.host) or wording.moved(p.gpu) or p.at_peak for p in trace.phases)
     return trace.phases if moved else []
 
 
 def phase_table(phases: list[Phase], host: Usage | None = None) -> Table:
-    """`host` is the whole trace's, of whose growth a phase may have most."""
+    """Return a row for each phase. `host` is the whole trace's, to mark most of its growth."""
     named = any(phase.gpu for phase in phases)
     grown = (host.delta_bytes or 0) if host else 0
     grown_on_gpu = sum(phase.gpu.delta_bytes or 0 for phase in phases if phase.gpu)
@@ -32,7 +32,7 @@ def phase_table(phases: list[Phase], host: Usage | None = None) -> Table:
             where = f"GPU {phase.gpu_index} {phase.gpu_source}"
             usages = usages[: wording.moved(phase.host) or phase.at_peak]
             usages.append((where, phase.gpu, phase.at_gpu_peak, grown_on_gpu))
-        name, calls = str(phase.name), f"{phase.calls:,}×" if phase.calls else ""
+        name, calls = str(phase.name), _calls(phase.calls)
         for where, usage, at_peak, whole in usages:
             change = wording.change(usage, sampled=phase.sampled) if usage.peak_bytes else ""
             rows.append(
@@ -47,6 +47,10 @@ def phase_table(phases: list[Phase], host: Usage | None = None) -> Table:
             )
             name, calls = "", ""
     return Table(rows, right=(1, 3))
+
+
+def _calls(count: int) -> str:
+    return f"{count:,} call{'s' * (count > 1)}" if count else ""
 
 
 def _remark(usage: Usage, at_peak: bool, grown: int) -> str:
@@ -76,7 +80,7 @@ def model_table(models: list[ModelMemory]) -> Table:
 
 
 def peak_call(trace: Trace) -> list[Block]:
-    """A phase or a stack says it better, where there is one."""
+    """Name the library call that ran at the peak, unless a phase or a stack shows it."""
     is_told = trace.stacks or any(phase.at_peak for phase in trace.phases)
     if is_told or not trace.peak_frames or (trace.host.rise_bytes or 0) < _PEAK_BYTES:
         return []

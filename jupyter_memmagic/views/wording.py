@@ -37,6 +37,7 @@ def moved(usage: Usage | None, at_least: int = NOISE_BYTES) -> bool:
 
 
 def change(usage: Usage, still: str = "", sampled: bool = False) -> str:
+    """Return a change such as `+70 MiB`, or the text `still` if it is only noise."""
     if usage.delta_bytes is None:
         return "unknown"
     if abs(usage.delta_bytes) < NOISE_BYTES:
@@ -45,7 +46,7 @@ def change(usage: Usage, still: str = "", sampled: bool = False) -> str:
 
 
 def peak(usage: Usage, only_if_higher: bool = False) -> str:
-    """With `only_if_higher`, nothing where the peak is just what was kept."""
+    """Return such as `peak +453 MiB`. With `only_if_higher`, not if all of it was kept."""
     floor = max(0, usage.delta_bytes or 0) * 1.05 if only_if_higher else 0
     if usage.rise_bytes is None or usage.rise_bytes < floor + NOISE_BYTES:
         return ""

@@ -184,7 +184,7 @@ def test_cells_that_moved_nothing_are_folded_unless_all_are_asked_for():
     unknown, failed = cell(5, "u", host=Usage()), cell(6, "f", status="error")
     still = [cell(n, f"s{n}") for n in (1, 2, 3)]
     report = report_of(*still, cell(4, "big", rise=50), unknown, failed, cell(7, "alone"))
-    assert rows(report)[1] == "1-3 3 cells moved nothing, 3.0 s"
+    assert rows(report)[1] == "1-3 3 cells with no change, 3.0 s"
     assert [row.split()[1] for row in rows(report)[2:6]] == ["big", "u", "f", "alone"]
     for options in ({"top": None}, {"sort": "time"}):
-        assert "moved nothing" not in " ".join(rows(report, **options))
+        assert "no change" not in " ".join(rows(report, **options))

@@ -69,7 +69,7 @@ def test_samples_that_miss_much_of_a_loop_say_so(in_loop, admitted):
         Line(7, "pile.append(x)", **inner, function="grow", depth=2),
     ]
     text = repr(Trace(host=usage(0, 300, 300), lines=lines))
-    assert (f"Samples placed only {in_loop} of 300 MiB within line 2." in text) == admitted
+    assert (f"line 2 were sampled, and explain only {in_loop} of 300 MiB." in text) == admitted
 
 
 def test_a_still_cell_gets_one_line_and_no_plot():

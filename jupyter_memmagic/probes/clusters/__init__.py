@@ -1,4 +1,8 @@
-"""Clusters that the notebook is connected to. Another kind, such as Ray, is one more finder."""
+"""Finds the cluster that the notebook is connected to. Only Dask is supported.
+
+Another kind would need a `Cluster` of its own, a check in each function here, and its name in the
+reports and findings, which say Dask.
+"""
 
 import sys
 from typing import TYPE_CHECKING
@@ -12,7 +16,7 @@ def may_have_cluster() -> bool:
 
 
 def find_cluster(known: "Cluster | None") -> "Cluster | None":
-    """`known` is returned while it is still the one in use."""
+    """Return the cluster in use, if any. That is `known` itself while it still is."""
     from jupyter_memmagic.probes.clusters import dask
 
     return dask.find(known)

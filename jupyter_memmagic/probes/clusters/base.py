@@ -7,9 +7,10 @@ PATIENCE_S = 0.5
 
 
 class Question(NamedTuple):
-    """`fresh` asks the workers themselves; otherwise their last heartbeats will do.
+    """A request for the workers' memory.
 
-    `window_s` is how far back samples and departures are wanted.
+    `fresh` asks the workers themselves; otherwise their last heartbeats will do. `window_s` is how
+    far back samples and departures are wanted.
     """
 
     fresh: bool
@@ -27,7 +28,7 @@ class GpuReading(NamedTuple):
 
 
 class WorkerReading(NamedTuple):
-    """For a worker that is gone, `resident` is its last known size."""
+    """One worker's figures. For a worker that is gone, `resident` is its last known size."""
 
     address: str
     name: str
@@ -47,7 +48,7 @@ class WorkerReading(NamedTuple):
 
 class Cluster(Protocol):
     def ask(self, question: Question) -> Future[list[WorkerReading]]:
-        """Never waits. The answer leaves no worker more than `PATIENCE_S`."""
+        """Send the question without waiting. Each worker has `PATIENCE_S` to answer."""
 
     def can_wait(self) -> bool:
         """Whether an answer can come while the calling thread blocks."""

@@ -42,7 +42,7 @@ class Adapter(NamedTuple):
 
     @property
     def integrated(self) -> bool:
-        """DXGI does not say. AMD's may be given gigabytes at boot, but its names give them away."""
+        """Guess whether it shares RAM, which DXGI does not say: by size, or by AMD's names."""
         by_name = self.vendor == "amd" and self.name.endswith("Graphics")
         return by_name or self.dedicated <= 512 * MIB
 

@@ -1,4 +1,4 @@
-"""Who started whom."""
+"""A process's descendants on Windows, and the memory that each adds."""
 
 import ctypes
 import os
@@ -46,14 +46,17 @@ def descendants(pid: int) -> list[int]:
 
 
 def added_size(pid: int) -> int:
-    """A working set includes shared libraries, and a commit size includes unwritten pages."""
+    """Return the smaller of the working set and the commit size.
+
+    The first includes shared libraries, and the second includes unwritten pages.
+    """
     with closing(WindowsProcess(pid)) as process:
         memory = process.read()
     return min(memory.resident or 0, memory.committed or 0)
 
 
 def behind_launcher(pid: int) -> int:
-    """A virtual environment's python.exe only starts the real one, and waits for it."""
+    """Return the real Python's id, if `pid` is a virtual environment's launcher for it."""
     with closing(WindowsProcess(pid)) as process:
         above = os.path.dirname(os.path.dirname(process.program()))
     in_environment = above and os.path.exists(os.path.join(above, "pyvenv.cfg"))
@@ -62,7 +65,7 @@ def behind_launcher(pid: int) -> int:
 
 
 def _children(pid: int, table: dict[int, list[int]]) -> list[int]:
-    """An orphan keeps its parent's id, which a younger process may have been given since."""
+    """Return a process's children, without older ones: an orphan keeps an id that is reused."""
     listed = table.pop(pid, [])
     born = _created_at(pid) if listed else 0
     return [child for child in listed if _created_at(child) >= born]

@@ -7,7 +7,10 @@ from jupyter_memmagic.probes.windows.adapters import Adapter, list_adapters
 
 
 class WindowsGpus:
-    """`devices` has the adapters that NVML lacks. NVML's cards get the figures that they lack."""
+    """Reads GPUs from Windows' counters.
+
+    `devices` has the adapters that NVML lacks. NVML's cards get the figures that they lack.
+    """
 
     def __init__(self, cards: Sequence[GpuDevice]) -> None:
         self.devices: list[GpuDevice] = []
@@ -47,7 +50,7 @@ class WindowsGpus:
             device.no_device_reason = device.no_process_reason = reason
 
     def _join(self, adapter: Adapter, cards: Sequence[GpuDevice], namesakes: int) -> None:
-        """NVML has no LUID, so the name is all that the two have in common."""
+        """Match an adapter to NVML's card by name, their only common key, or add it as new."""
         if adapter.vendor != "nvidia" or not cards:
             device = GpuDevice(0, f"LUID-{adapter.luid:016x}", adapter.name, adapter.vendor)
             device.shared_with_host = adapter.integrated

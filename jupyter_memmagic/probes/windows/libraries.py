@@ -10,7 +10,7 @@ _SEARCH_SYSTEM32 = 0x800
 
 @functools.cache
 def load(name: str) -> Any:
-    """A copy of our own, so that the argument types we declare are not those of user code."""
+    """Load our own copy of a library, so that our argument types do not affect user code."""
     if sys.platform == "win32":
         return ctypes.WinDLL(name, winmode=_SEARCH_SYSTEM32)
     raise OSError(f"{name} exists only on Windows")

@@ -46,7 +46,7 @@ _list_page_files = function("psapi", "EnumPageFilesW", c_int, _Callback, c_void_
 
 
 def machine_limits() -> list[Limit]:
-    """When RAM is full Windows pages; at the commit limit allocations fail."""
+    """Return the limits of RAM, where Windows pages, and of commit, where allocations fail."""
     status = _Status(ctypes.sizeof(_Status))
     if not _read_status(status):
         return []

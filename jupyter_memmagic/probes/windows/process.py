@@ -53,7 +53,7 @@ _exit_code.argtypes = [c_void_p, POINTER(c_uint32)]
 
 
 class WindowsProcess:
-    """While its handle is open, the process's id is not reused and its exit code is kept."""
+    """An open process. While it is open, its id is not reused and its exit code is kept."""
 
     def __init__(self, pid: int) -> None:
         self._handle = _open(_QUERY_LIMITED_INFORMATION | _SYNCHRONIZE, False, pid)
@@ -72,7 +72,7 @@ class WindowsProcess:
         )
 
     def reset_peak(self) -> bool:
-        """Windows keeps its peaks for the life of the process."""
+        """Return False: Windows keeps its peaks for the life of the process."""
         return False
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ SILENT = ClusterItem(count=None, bytes=None, limit_bytes=None, spilled_bytes=Non
 
 
 def live_state(workers: list[Worker], cells: dict[str, int | None]) -> ClusterItem:
-    """In whole MiB, so that an idle cluster adds nothing to the journal."""
+    """Return the cluster's journal item, in whole MiB so that an idle one does not change."""
     alive = [worker for worker in workers if worker.status not in GONE]
     dead = [worker for worker in workers if worker.status in ("killed", "lost")]
     worst = [*dead[-2:], *sorted(alive, key=fullness, reverse=True)[:_WORKERS_SHOWN]]

@@ -25,11 +25,11 @@ _Answer = concurrent.futures.Future[list[WorkerReading]]
 
 
 class _Unanswered(Exception):
-    """The message is the reason, for the user."""
+    """The cluster gave no figures. The message tells the user why."""
 
 
 class ClusterWatch:
-    """`note` takes the cluster's state for the journal."""
+    """Asks the cluster at a trace's two ends, and passes its state to `note` for the journal."""
 
     def __init__(self, note: Callable[[rows.StateRow], None]) -> None:
         self._note = note
@@ -53,7 +53,9 @@ class ClusterWatch:
         if cluster is None:
             return None
         if not measured.target.detailed and measured.ended_at - started_at < _WORTH_ASKING_S:
-            return ClusterOutcome([], "a quick cell that is not traced does not wait for them")
+            return ClusterOutcome(
+                [], "the workers are not asked after a quick cell that is not traced"
+            )
         try:
             after = self._read(cluster, Question(True, monotonic() - started_at))
         except _Unanswered as reason:
@@ -61,9 +63,9 @@ class ClusterWatch:
             return ClusterOutcome(join_readings(before, silent, 0), str(reason))
         workers = join_readings(before, after, monotonic() - started_at)
         if any(worker.host.after_bytes is None for worker in workers):
-            return ClusterOutcome(workers, "some did not answer in half a second")
+            return ClusterOutcome(workers, "some workers did not answer in half a second")
         if any(worker.host.before_bytes is None for worker in workers):
-            return ClusterOutcome(workers, "some have no reading from the start")
+            return ClusterOutcome(workers, "some workers were not measured at the start")
         return ClusterOutcome(workers)
 
     def on_tick(self, running: list[OpenTrace]) -> None:

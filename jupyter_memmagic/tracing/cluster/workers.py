@@ -16,7 +16,7 @@ from jupyter_memmagic.tracing.measure.span import Gauge, Level
 def join_readings(
     before: list[WorkerReading] | None, after: list[WorkerReading], elapsed_s: float
 ) -> list[Worker]:
-    """`before` is None where the cluster was not asked at the start, or did not answer."""
+    """Return the workers' records. `before` is None if there was no answer at the start."""
     earlier = {reading.address: reading for reading in before or ()}
     workers = []
     for last in after:

@@ -1,1 +1,1 @@
-"""All cells side by side: from traces to a `Report`, and from that to a table, plot or file."""
+"""Draws a `Report` of all cells as a table, a plot, a web page or CSV."""

@@ -46,7 +46,7 @@ SORT_KEYS = ("cell", *COLUMNS, "findings")
 
 
 def in_order(steps: list[Step], key: str) -> list[Step]:
-    """The largest first and the unknown last; for `cell`, as they ran."""
+    """Sort by a column, the largest first and the unknown last. `cell` keeps the order."""
     if key == "cell":
         return steps
     if key == "findings":

@@ -79,11 +79,11 @@ def _value(step: Step, name: str) -> Any:
 
 
 def _encodable(value: Any) -> Any:
-    """Arrow, which holds pandas' text, refuses a lone surrogate."""
+    """Replace lone surrogates, which Arrow refuses in pandas' text."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _as_text(text: str) -> str:
-    """A leading apostrophe tells a spreadsheet that what follows is no formula."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     text = "\n".join(printable_lines(text))
     return "'" + text if text.lstrip().startswith(_FORMULA_SIGNS) else text

@@ -51,7 +51,7 @@ def table_page(report: Report, sort: str = "cell", top: int | None = CELLS_SHOWN
 
 
 def shown(report: Report, sort: str, top: int | None) -> Report:
-    """With a `top`, only so many cells: the first in the order, or those that moved most."""
+    """Return the report with at most `top` cells: the first in the order, or the busiest."""
     steps = in_order(report.steps, sort)
     if top is not None:
         steps = largest(steps, top, _movement) if sort == "cell" else steps[:top]
@@ -106,7 +106,7 @@ def findings_page(report: Report) -> list[Block]:
 
 
 def step_notes(step: Step) -> list[Block]:
-    """A block and its cell may both have found the same thing."""
+    """Return the findings of a cell and its parts, each once."""
     found = {(f.code, f.holder): f for one in (*step.parts, step) for f in one.findings}
     return finding_notes(found.values())
 
@@ -149,9 +149,10 @@ def legend(report: Report) -> list[Block]:
     steps, columns, unused = list(_all_steps(report)), used_columns(report), _unused(report)
     texts = {column.text(step)[0] for step in steps for column in columns}
     meanings = [
-        "delta: RAM kept",
-        "rise: most above the start",
-        "peak: most in all",
+        "delta: RAM that the cell kept",
+        "rise: the most that it added at one time",
+        "peak: the kernel's highest RAM",
+        "committed: change in the memory asked for, used or not",
         f"{STILL} under 1 MiB" * (STILL in texts),
         f"{wording.SAMPLED} sampled" * (wording.SAMPLED in texts),
         f"{UNKNOWN} unknown" * (UNKNOWN in texts),
@@ -161,7 +162,9 @@ def legend(report: Report) -> list[Block]:
         listed = " or ".join(filter(None, [", ".join(unseen[:-1]), unseen[-1]]))
         sentences.append(f"No use of {listed} was seen.")
     if any(not step.traced and step.elapsed_s and step.status != "died" for step in report.steps):
-        sentences.append("Only traced cells are searched for findings.")
+        sentences.append(
+            "Only traced cells (`%%memtrace`, `%memtrace on`) are checked for findings."
+        )
     if report.against:
         sentences.append(f"Rows that say “was” are from {report.against}.")
     paragraphs = ["; ".join(filter(None, meanings)), " ".join(sentences), *report.notes]
@@ -197,7 +200,10 @@ def _folded_row(steps: list[Step]) -> Row:
     counts = [step.execution_count or 0 for step in steps]
     is_range = counts == list(range(counts[0], counts[0] + len(counts)))
     elapsed = format_duration(sum(step.elapsed_s or 0 for step in steps))
-    texts = [f"{counts[0]}-{counts[-1]}" * is_range, f"{len(steps)} cells moved nothing, {elapsed}"]
+    texts = [
+        f"{counts[0]}-{counts[-1]}" * is_range,
+        f"{len(steps)} cells with no change, {elapsed}",
+    ]
     return [Text(text, "faint") for text in texts]
 
 
@@ -227,6 +233,6 @@ def _all_steps(report: Report) -> Iterator[Step]:
 
 
 def _movement(step: Step) -> int:
-    """What failed or has a finding is never left out for what is merely large."""
+    """Return a step's rank. One that failed or has a finding outranks any size."""
     usages = (step.host, step.swap, step.workers, step.gpu, step.tensors)
     return max(map(movement, usages)) + sys.maxsize * bool(_remarks(step))

@@ -81,7 +81,7 @@ def _compact(tag: str) -> str:
 
 
 def _slots(steps: list[Step]) -> list[_Slot]:
-    """A cell of a millisecond can hold the peak, so none is too narrow to see."""
+    """Lay the steps end to end. Each has a least width, as a quick one can hold the peak."""
     total_s = sum(step.elapsed_s or 0 for step in steps) or 1
     least = min(_NARROWEST, 0.5 / max(1, len(steps)))
     widths = [max(least, (step.elapsed_s or 0) / total_s) for step in steps]
@@ -175,7 +175,7 @@ def _draw_stages(axes: Any, slots: list[_Slot]) -> None:
 
 
 def _number_cells(axes: Any, slots: list[_Slot]) -> None:
-    """Where numbers would collide, those of the cells that rose most are kept."""
+    """Label the axis with cell numbers. Where they collide, the larger rise keeps its own."""
     numbered = [slot for slot in slots if slot.step.execution_count is not None]
     room = _NUMBER_ROOM * (2 if len(slots) > 99 else 1)
     ticks: dict[float, str] = {}
@@ -184,4 +184,4 @@ def _number_cells(axes: Any, slots: list[_Slot]) -> None:
         if all(abs(middle - other) >= room for other in ticks):
             ticks[middle] = str(slot.step.execution_count)
     axes.set_xticks(list(ticks), list(ticks.values()))
-    axes.set_xlabel("Cells over time, with quick ones widened")
+    axes.set_xlabel("Cell number (width shows time; quick cells are drawn wider)")

@@ -63,7 +63,7 @@ class Verdicts:
 
 
 def _key(step: Step, usage: str) -> Hashable:
-    """What a step has in common with the copy of it that is another's `earlier`."""
+    """Return a key that is equal for a step and for its copy in another's `earlier`."""
     return step.kind, step.execution_count, step.name, step.elapsed_s, usage, getattr(step, usage)
 
 

@@ -57,11 +57,11 @@ class DaskCluster:
         )
 
     def can_wait(self) -> bool:
-        """An asynchronous client shares the notebook's own event loop."""
+        """Return False for an asynchronous client, which shares the notebook's event loop."""
         return not getattr(self.client(), "asynchronous", True)
 
     def close(self) -> None:
-        """The plugin also leaves by itself when its client disconnects."""
+        """Remove the plugin. It also leaves by itself when its client disconnects."""
         client = self.client()
         if client is not None and client.status == "running":
             asyncio.run_coroutine_threadsafe(self._unregister(client), client.loop.asyncio_loop)

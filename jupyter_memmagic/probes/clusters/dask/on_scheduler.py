@@ -61,7 +61,7 @@ class MemoryRelay(SchedulerPlugin):
             self._scheduler.loop.call_later(_LINGER_S, self._scheduler.handlers.pop, handler, None)
 
     def _note_kill(self, event: Figures, ago_s: float = 0.0) -> None:
-        """The nanny's word may come before the worker's removal or after it."""
+        """Mark a worker as killed. The nanny may report that before its removal or after it."""
         self._departure(event["worker"], ago_s).update(status="killed", resident=event["rss"])
 
     def _departure(self, address: str, ago_s: float = 0.0) -> Figures:
@@ -95,7 +95,10 @@ class MemoryRelay(SchedulerPlugin):
     async def _ask_workers(
         self, window_s: float, reset_peaks: bool, patience_s: float
     ) -> dict[str, Figures]:
-        """A worker that still owes an answer is not asked again, so it delays only one cell."""
+        """Return the answers by address.
+
+        A worker that still owes an answer is not asked again, so it delays only one cell.
+        """
         arguments = pickle.dumps({"window_s": window_s, "reset_peak": reset_peaks}, protocol=4)
         message = {"op": "run", "function": self._reader, "kwargs": arguments}
         asked = {

@@ -1,4 +1,4 @@
-"""Runs on a worker, where only what Dask depends on can be imported. It leaves nothing there."""
+"""Reads a worker's memory. It runs there, so it may import only what Dask depends on."""
 
 import contextlib
 import os
@@ -48,7 +48,7 @@ def _high_water_mark() -> int | None:
 
 
 def _age_s(process: psutil.Process) -> float:
-    """Linux gives its boot time in whole seconds, so there the age comes from the uptime."""
+    """Return the process's age. Linux's boot time is too coarse, so there the uptime is used."""
     with contextlib.suppress(OSError, AttributeError), open("/proc/self/stat") as stat:
         started = int(stat.read().rpartition(")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
         return time.clock_gettime(time.CLOCK_BOOTTIME) - started
@@ -56,7 +56,7 @@ def _age_s(process: psutil.Process) -> float:
 
 
 def _lineage(process: psutil.Process) -> list[int]:
-    """Far enough up to pass a fork server or a virtual environment's launcher."""
+    """Return the ids of the process and two ancestors, to see past a fork server or launcher."""
     lineage = [process.pid, os.getppid()]
     with contextlib.suppress(psutil.Error):
         lineage.append(psutil.Process(lineage[-1]).ppid())
@@ -64,7 +64,7 @@ def _lineage(process: psutil.Process) -> list[int]:
 
 
 def _highest(monitor: Any, quantity: str, window_s: float) -> int | None:
-    """Dask samples each worker twice a second."""
+    """Return the highest of Dask's own samples in the window. It takes two a second."""
     since, sizes = time.time() - window_s, []
     samples = monitor.quantities
     for at, size in zip(reversed(samples["time"]), reversed(samples[quantity]), strict=False):
@@ -75,7 +75,7 @@ def _highest(monitor: Any, quantity: str, window_s: float) -> int | None:
 
 
 def _gpus(monitor: Any, window_s: float) -> list[Figures]:
-    """Dask watches the first card that a worker can see."""
+    """Return the card that Dask watches, which is the first that the worker can see."""
     if not monitor.gpu_name:
         return []
     card = nvml.get_device_index_and_uuid(
