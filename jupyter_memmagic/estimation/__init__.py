@@ -1,1 +1,1 @@
-"""Will it fit: follows tensors through steps that allocate nothing, then replays them."""
+"""Estimates a model's GPU memory: traces steps without data, and replays their allocations."""

@@ -16,7 +16,7 @@ from jupyter_memmagic.estimation.sizing import Figures, Sizer
 from jupyter_memmagic.estimation.subjects import Subject
 from jupyter_memmagic.estimation.timeline import Fact, Kind, Timeline
 from jupyter_memmagic.estimation.trials import Trials
-from jupyter_memmagic.records.estimate import Alternative, Estimate, Fit, LayerCost
+from jupyter_memmagic.records.estimate import Alternative, Estimate, Fit, LayerCost, Measurement
 from jupyter_memmagic.records.units import GIB, format_size
 
 _COMMON_GIB = (4, 8, 12, 16, 24, 40, 80)
@@ -34,7 +34,10 @@ _PARTS = {
 def answer(
     subject: Subject, batch: int, chosen: list[Card], names: Mapping[str, str], progress: Progress
 ) -> Estimate:
-    """`chosen` is the card that was asked about, or else those in this machine."""
+    """Trace the subject and return its estimate.
+
+    `chosen` has the card that was asked about, or else those in this machine.
+    """
     card = chosen[0] if len(chosen) == 1 else None
     subject, growth = subject.changed(old_card=bool(card and card.is_old)).grow(batch, progress)
     request, scales = subject.request, subject.scales
@@ -98,8 +101,18 @@ def answer(
     )
 
 
+def with_measurement(estimate: Estimate, measured: Measurement, card: Card | None) -> Estimate:
+    """Add what real steps showed, with a curve over the batch sizes that had room."""
+    assert isinstance(estimate._sizer, Limits)
+    curve = _curve(estimate._sizer.sizer(card), estimate.batch_size, measured.max_batch, card)
+    return replace(estimate, measured=measured, curve=curve)
+
+
 def _best_guess(trials: Trials, card: Card | None, caveats: list[str]) -> Figures:
-    """When a card is short of room, XLA recomputes what it else would keep."""
+    """Return the figures on the card, adding a caveat if they depend on XLA.
+
+    When a card is short of room, XLA recomputes results that it would otherwise keep.
+    """
     subject = trials.subject
     plain = subject.scales.best_guess(trials.now, card)
     if subject.framework != "tensorflow" or not card or plain.total <= card.bytes:
@@ -109,8 +122,9 @@ def _best_guess(trials: Trials, card: Card | None, caveats: list[str]) -> Figure
     if squeezed.total > card.bytes:
         return plain
     caveats.append(
-        "This counts on XLA, Keras 3's default on a GPU, to recompute elementwise results. "
-        f"Without it, the step needs about {format_size(plain.total)}."
+        "This figure needs the XLA compiler, which Keras 3 uses on a GPU by default, to compute "
+        "some results twice instead of keeping them. Without XLA, the step needs about "
+        f"{format_size(plain.total)}."
     )
     return squeezed
 
@@ -125,6 +139,7 @@ def _remedies(trials: Trials, card: Card | None, now: Figures) -> Iterator[Alter
 
 
 def _curve(sizer: Sizer, batch: int, largest: int, card: Card | None) -> list[tuple[int, int, int]]:
+    """Return the plot's points, up to a little beyond the batch size and `largest`."""
     reach = max(4, batch, largest) * 1.25
     # A large model's replay is slow, and its line is straight.
     points = 1 if len(sizer.growth.traced[0].events) > _MANY_EVENTS else _CURVE_POINTS
@@ -150,7 +165,7 @@ def _loading_peak(timeline: Timeline) -> int:
 def _notes(subject: Subject) -> Iterator[str]:
     request = subject.request
     if request.paired:
-        yield "The example was taken for a pair of input and target."
+        yield "Your example was read as a pair of input and target."
     if request.source is not None:
         dtype = str(request.model.dtype).removeprefix("torch.")
         yield f"The model is a {type(request.model).__name__}, loaded in {dtype}."
@@ -159,31 +174,35 @@ def _notes(subject: Subject) -> Iterator[str]:
 def _caveats(trials: Trials, limits: Limits, card: Card | None, most_samples: int) -> Iterator[str]:
     subject, request = trials.subject, trials.subject.request
     if request.strategy:
-        yield f"{parallel.ASSUMED[request.strategy]} No run on several cards has checked this."
+        yield f"{parallel.ASSUMED[request.strategy]} This has not been checked on real cards."
     one_pass = not (request.training or request.new_tokens or request.step)
     if one_pass and kinds.is_causal(request.model) and "logits_to_keep" not in request.example:
         yield (
-            "This is one forward pass, with logits for every token. `generate` makes only the "
-            "last token's, and can need far less: give `--new-tokens N`."
+            "This is one forward pass, which makes logits for every token. `generate` makes them "
+            "only for the last token, and can need far less. To estimate that, add `--new-tokens "
+            "N`."
         )
     if request.stand_in and trials.has(Fact.EVEN_TOKENS) and most_samples > 1:
-        yield "Batches were taken to have no padding, whose mask takes memory: pass a padded one."
+        yield (
+            "The estimate assumes batches without padding, which needs more memory. If yours are "
+            "padded, pass one after the model."
+        )
     if card and card.generation:
         return
     if trials.has(Fact.CARD_MATTERS):
         old = Card("", card.bytes if card else 8 * GIB, 7)
         need = format_size(limits.sizer(old).safe(trials.batch, old))
         yield (
-            "The card was taken for an RTX 30, an A100 or later. On an older one, such as a T4, "
-            f"attention has no fused kernel for this, and {need} is safe: name yours."
+            "The estimate assumes an RTX 30, an A100 or a newer card. On an older one, such as a "
+            f"T4, this attention takes more memory, so allow {need}. Name your card with `--gpu`."
         )
     if subject.framework == "tensorflow":
         size = card.bytes if card else 8 * GIB
         least, most = (overhead.context_bytes("tensorflow", Card("", size, g)) for g in (6, 8))
         yield (
             f"TensorFlow and the driver hold back {format_size(least)} of an old card and "
-            f"{format_size(most)} of a recent one. A size alone is judged as a recent card, so a "
-            "named one may allow a larger batch: name yours."
+            f"{format_size(most)} of a recent one. The safe figure assumes a recent card. Name "
+            "yours with `--gpu`, since it may allow a larger batch."
         )
 
 

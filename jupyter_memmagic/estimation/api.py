@@ -1,13 +1,12 @@
-"""`mm.estimate`."""
+"""`mm.estimate`: checks its arguments, and runs the estimate and any measurement."""
 
 import contextlib
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.estimation import examples, intake, spellings
-from jupyter_memmagic.estimation.answer import answer
+from jupyter_memmagic.estimation.answer import answer, with_measurement
 from jupyter_memmagic.estimation.cards import Card, cards_present, find_card
 from jupyter_memmagic.estimation.hub.kinds import is_a
 from jupyter_memmagic.estimation.measure import check_measurable
@@ -51,30 +50,42 @@ def estimate(
     names: Mapping[str, str] | None = None,
     measure: bool = False,
 ) -> Estimate:
-    """The GPU memory that a PyTorch or Keras model needs, worked out without a GPU.
+    """Work out the GPU memory that a PyTorch or Keras model needs, without a GPU.
 
-    `model` is a module, a Keras model, a `Trainer`, or a transformers model's Hub name, folder
-    or config. `example` and `target` are arrays or tensors, or tuples or dicts of them: one batch
-    or the whole data set. A loader or a tokenizer's output will do too. Their first axis is
-    resized to `batch_size`: a loader's own, 1 for a name, else 32. A transformers model, or a
-    Keras model that knows its input, needs no example. `loss` takes `(output, target)` and
-    `optimizer` is a class, an instance or a name; a compiled Keras model has its own.
-    `zero_grad` is `before_forward`, `before_backward` or `after_step`. `gpu` is a card's name or
-    size, as in `T4` or `2x 24GB`. `precision` is `float32`, or `float16` or `bfloat16` for mixed
-    precision. `step(model, example, target, optimizer)` replaces the standard PyTorch step.
+    The model, the optimizer and the random state are left as they were.
 
-    `sequence_length` is the tokens in a sample. With `new_tokens`, it is the prompt of
-    `generate`. `dtype` is that of the weights, and `quantization` is `nf4`, `nf4-double` or
-    `int8`. `lora` is a rank or a `LoraConfig`. `attention` is `eager`, `sdpa`, `efficient` or
-    `flash`. `strategy` is `ddp`, `fsdp`, `zero1`, `zero2` or `split`, over `devices` cards, each
-    with a batch of `batch_size`. `accumulation` is the batches in one update. `keep_output` says
-    whether a step's output lives through the next forward pass. `names` gives the variables that
-    the plans' code should use, as in `{"model": "net"}`.
+    Args:
+        model: A module, a Keras model, a `Trainer`, or the Hub name, folder or config of a
+            transformers model.
+        example: The model's input: arrays or tensors, a tuple or dict of them, a loader or a
+            tokenizer's output. It may be one batch or the whole data set. A transformers model
+            needs none, nor does a Keras model with a fixed input.
+        target: What the loss compares the output with.
+        loss: A function of `(output, target)`. A compiled Keras model has its own.
+        optimizer: An instance, a class or a name. A compiled Keras model has its own.
+        batch_size: Samples on each card. The default is a loader's own, 1 for a name, else 32.
+        zero_grad: Where gradients are cleared: `before_forward`, `before_backward`, `after_step`.
+        gpu: A card's name or size, such as `T4` or `2x 24GB`.
+        training: False estimates inference.
+        precision: `float32`, or `float16` or `bfloat16` for mixed precision.
+        step: Your own PyTorch step, called with `(model, example, target, optimizer)`.
+        sequence_length: The number of tokens in a sample, or in the prompt.
+        new_tokens: Estimates `generate`, for this many new tokens.
+        dtype: The type of the weights.
+        quantization: `nf4`, `nf4-double` or `int8`.
+        lora: A rank or a `LoraConfig`.
+        lora_targets: The layers that get adapters, such as `q_proj,v_proj` or `all-linear`.
+        checkpointing: Whether activations are computed again in the backward pass.
+        attention: `eager`, `sdpa`, `efficient` or `flash`.
+        devices: The number of cards.
+        strategy: How they share the work: `ddp`, `fsdp`, `zero1`, `zero2` or `split`.
+        accumulation: How many batches make one update of the weights.
+        keep_output: Whether a step's output is still held during the next forward pass.
+        names: Your variables' names for the plans' code, such as `{"model": "net"}`.
+        measure: Also run real steps on this machine's card. The result is in `measured`.
 
-    With `measure`, real steps on this machine's card also find the largest batch, which is then
-    in `measured`.
-
-    The model, the optimizer and the random state are left as they were. Raises ValueError.
+    Raises:
+        ValueError: The input is wrong, or the model cannot be estimated. The message says why.
     """
     precision, dtype = spellings.precision_and_dtype(precision, dtype)
     new_tokens = spellings.count("number of new tokens", new_tokens, _LARGEST)
@@ -95,7 +106,8 @@ def estimate(
         attention=spellings.choice("attention", attention),
         devices=spellings.count("number of devices", devices, _MOST_CARDS) or 1,
         strategy=spellings.choice("strategy", strategy),
-        accumulation=spellings.count("accumulation", accumulation, _LARGEST) or 1,
+        accumulation=spellings.count("accumulation count", accumulation, _LARGEST) or 1,
+        accumulation_given=accumulation is not None,
         keep_output=keep_output,
     )
     batch = spellings.count("batch size", batch_size, _LARGEST)
@@ -118,7 +130,7 @@ def _answer(
     progress: Progress,
 ) -> Estimate:
     request, usual = intake.settled(given, cards[0] if len(cards) == 1 else None)
-    return _either_way(request, batch or usual, cards, names, progress)[1]
+    return _as_given_or_as_pair(request, batch or usual, cards, names, progress)[1]
 
 
 def _measured(
@@ -134,13 +146,14 @@ def _measured(
         from jupyter_memmagic.estimation.measure import card as real
     index, name = real.model_card(request)
     cards = [card for card in cards if card.name == name][:1]
-    request, estimated = _either_way(request, batch or usual, cards, names, progress)
-    workspaces = (1 + request.training) * cublas_workspace(cards[0] if cards else None)
+    request, estimated = _as_given_or_as_pair(request, batch or usual, cards, names, progress)
+    known = cards[0] if cards else None
+    workspaces = (1 + request.training) * cublas_workspace(known)
     measured = real.measure(request, estimated, index, workspaces, progress)
-    return replace(estimated, measured=measured)
+    return with_measurement(estimated, measured, known)
 
 
-def _either_way(
+def _as_given_or_as_pair(
     request: Request, batch: int, cards: list[Card], names: Mapping[str, str], progress: Progress
 ) -> tuple[Request, Estimate]:
     """Return the request that could be answered: as it is, or with its example as a pair."""
@@ -159,7 +172,7 @@ def _check(request: Request) -> None:
     if any(
         flag not in (None, True, False) for flag in (request.checkpointing, request.keep_output)
     ):
-        raise EstimateError("`checkpointing` and `keep_output` are True or False.")
+        raise EstimateError("`checkpointing` and `keep_output` must be True or False.")
     if request.step is not None:
         try:
             inspect.signature(request.step).bind(1, 2, 3, 4)

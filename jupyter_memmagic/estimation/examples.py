@@ -48,7 +48,10 @@ def knows_its_input(model: Any) -> bool:
 
 
 def concrete(example: Any, model: Any) -> Any:
-    """Zeros in place of Keras's symbolic inputs; with no example, in place of the model's own."""
+    """Return the example with zeros in place of Keras's symbolic inputs.
+
+    With no example, the model's own inputs are used.
+    """
     if example is None:
         if not knows_its_input(model):
             raise EstimateError(
@@ -66,8 +69,9 @@ def _zeros_if_symbolic(array: Any) -> Any:
         return array
     if None in array.shape[1:]:
         raise EstimateError(
-            f"An input of shape {tuple(array.shape)} leaves a size open. Pass an array of the size "
-            'that you will use, such as `np.zeros((1, 256, 256, 3), "float32")`.'
+            f"The model's input has shape {tuple(array.shape)}, so its size is not fixed. Pass an "
+            "array of the size that you will use, such as `np.zeros((1, 256, 256, 3), "
+            '"float32")`.'
         )
     import numpy
 
@@ -75,6 +79,7 @@ def _zeros_if_symbolic(array: Any) -> Any:
 
 
 def check(value: Any, role: str) -> None:
+    """Raise EstimateError unless the value holds at least one sample."""
     found = arrays(value)
     if isinstance(value, Samples):
         return
@@ -88,7 +93,7 @@ def check(value: Any, role: str) -> None:
 
 
 def split_pair(request: Request) -> Request | None:
-    """The request with its example taken for a loader's `(input, target)`, if it could be one."""
+    """Return the request with its example split into input and target, if it could be a pair."""
     pair = request.example
     is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(map(arrays, pair))
     if not is_pair or request.target is not None:
@@ -177,6 +182,7 @@ def resized(request: Request) -> Request:
 
 
 def describe(value: Any, batch: int, halved: frozenset[int] = frozenset()) -> str:
+    """Return the arrays' shapes at this batch size, as text for a message."""
     if isinstance(value, Samples):
         return f"{batch} × {tuple(arrays(value)[0].shape)}"
     shapes = dict.fromkeys(shape_at(array, batch, halved) for array in arrays(value))

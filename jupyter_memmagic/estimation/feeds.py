@@ -67,7 +67,7 @@ def _from_tensorflow(data: Any, model: Any, caveats: list[str]) -> tuple[Any, in
     batch = examples.map_arrays(lambda tensor: tensor.numpy(), batches[0])
     first = examples.arrays(batch)[0]
     if any(None in spec.shape[1:] for spec in examples.arrays(data.element_spec) if spec.shape):
-        caveats.append("The data set's batches may differ in shape, and its first was taken.")
+        caveats.append("The estimate uses the data set's first batch. Others may be larger.")
     if examples.knows_its_input(model) and len(first.shape) < len(model.inputs[0].shape):
         return examples.map_arrays(lambda array: array[None], batch), None
     return batch, len(first)
@@ -81,7 +81,9 @@ def widest_batch(
     deadline, seen = time.monotonic() + _SEARCH_S, 0
     try:
         for seen, sample in enumerate(islice(_samples(data), _MOST_SAMPLES), 1):
-            weighed = sorted([*weighed, (_weight(sample), sample)], key=lambda pair: -pair[0])
+            weighed = sorted(
+                [*weighed, (_element_count(sample), sample)], key=lambda pair: -pair[0]
+            )
             del weighed[1:-1]
             alike = weighed[0][0] == weighed[-1][0]
             if (alike and seen >= _ALIKE and not _is_text(sample)) or time.monotonic() > deadline:
@@ -95,7 +97,7 @@ def widest_batch(
         raise EstimateError(f"No batch could be made from the data set: {gist(error)}.") from None
     if weighed[0][0] != weighed[-1][0]:
         caveats.append(
-            f"The samples differ in size, and the largest of the first {seen:,} was taken."
+            f"The samples differ in size. The estimate uses the largest of the first {seen:,}."
         )
     return batch
 
@@ -107,18 +109,18 @@ def _samples(data: Any) -> Iterator[Any]:
         yield from (data[row] for row in range(len(data)))
 
 
-def _weight(sample: Any) -> int:
+def _element_count(sample: Any) -> int:
     if isinstance(sample, Mapping):
-        return sum(map(_weight, sample.values()))
+        return sum(map(_element_count, sample.values()))
     if isinstance(sample, list | tuple) and sample and not isinstance(sample[0], int | float):
-        return sum(map(_weight, sample))
+        return sum(map(_element_count, sample))
     if examples.is_array(sample):
         return math.prod(sample.shape)
     return len(sample) if isinstance(sample, list | tuple | str) else 1
 
 
 def _is_text(sample: Any) -> bool:
-    """Texts are often cut to one length, but not all reach it."""
+    """Return whether it is a list of tokens, whose length may differ from sample to sample."""
     return isinstance(sample, Mapping) and isinstance(sample.get("input_ids"), list)
 
 

@@ -1,7 +1,7 @@
-"""The timeline of a deep stack of like layers, from that of its first four.
+"""Builds the timeline of many repeated layers from a trace of the first four.
 
-The second layer stands for all that were left out. Each run of its events is repeated, and a
-block that it takes over from a neighbour becomes the like block of the neighbouring copy.
+The second layer stands for all that were left out. Each run of its events is repeated, and a block
+that it takes over from a neighbour becomes the matching block of the neighbouring copy.
 """
 
 from dataclasses import replace
@@ -94,7 +94,7 @@ def unfolded(timeline: Timeline, fold: Fold) -> Timeline | None:
 def _counterparts(
     sizes: list[int], owners: list[int | None], freers: dict[int, int | None]
 ) -> dict[int, int] | None:
-    """For each block that the second unit takes over, the like block that it hands on."""
+    """Map each block that the second unit takes over to the matching one that it hands on."""
     own: dict[int | None, list[int]] = {1: [], 2: []}
     passed: dict[tuple[int | None, int | None], list[int]] = {}
     for block, owner in enumerate(owners):

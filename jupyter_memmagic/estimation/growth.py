@@ -9,7 +9,10 @@ from jupyter_memmagic.estimation.timeline import Kind, Timeline
 
 @dataclass(frozen=True, slots=True)
 class Growth:
-    """`traced` holds the timelines at one and perhaps two and three times `unit` samples."""
+    """Gives the timeline at any batch size.
+
+    `traced` has the timelines at `unit` samples, and perhaps at two and three times as many.
+    """
 
     unit: int
     traced: tuple[Timeline, ...]
@@ -47,14 +50,15 @@ class Growth:
 
 
 def measure_growth(trace: Callable[[int], Timeline], unit: int) -> Growth:
+    """Trace at `unit` samples and at as few multiples as show how each tensor grows."""
     first = trace(unit)
     try:
         second = trace(2 * unit)
     except EstimateError:
         # A stateful recurrent layer, say, or a reshape with the batch size written into it.
         first.note(
-            f"The model runs at batch size {unit} but not at {2 * unit}, so for other sizes its "
-            "activations were scaled."
+            f"The model runs at batch size {unit} but not at {2 * unit}. For other sizes, its "
+            "activations were assumed to grow in proportion."
         )
         return Growth(unit, (first,), first.peak({Kind.ACTIVATION}) / unit)
     if first.events == second.events:
@@ -66,8 +70,8 @@ def measure_growth(trace: Callable[[int], Timeline], unit: int) -> Growth:
             return Growth(unit, (first, second, third))
     rise = second.peak({Kind.ACTIVATION}) - first.peak({Kind.ACTIVATION})
     first.note(
-        f"The step's operations change with the batch, so sizes other than {unit} and "
-        f"{2 * unit} follow the straight line through those two."
+        "The model does different work at different batch sizes, so the figures for sizes other "
+        f"than {unit} and {2 * unit} are approximate."
     )
     first.traits.add("approximate")
     return Growth(unit, (first, second), max(0, rise) / unit)

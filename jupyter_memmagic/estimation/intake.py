@@ -19,7 +19,11 @@ def import_libraries(request: Request) -> None:
     if _is_named(request):
         # A plain word may be a misspelt variable.
         word = isinstance(request.model, str) and request.model.isidentifier()
-        what = f"{request.model[:40]!r} is no variable, and as a name it" if word else "A name"
+        what = (
+            f"There is no variable {request.model[:40]!r}. As a model's name, it"
+            if word
+            else "A model's name"
+        )
         needs[what] = ("torch", "transformers")
     if request.lora is not None:
         needs["LoRA"] = ("peft",)
@@ -29,8 +33,8 @@ def import_libraries(request: Request) -> None:
                 importlib.import_module(package)
             except ImportError as error:
                 raise EstimateError(
-                    f"{what} needs {package}, which cannot be imported ({str(error)[:120]}). Run "
-                    '`pip install "jupyter_memmagic[transformers]"`.'
+                    f"{what} needs {package}, which cannot be imported ({str(error)[:120]}). "
+                    f"Install it with `%pip install {package}`."
                 ) from None
 
 
@@ -54,10 +58,12 @@ def settled(request: Request, card: Card | None) -> tuple[Request, int]:
             plain = request.source is None and not request.stand_in and request.training
             request = replace(request, keep_output=plain)
     elif request.sequence_length and not examples.length_of(request.example):
-        raise EstimateError("A sequence length needs an example of tokens, as (samples, length).")
+        raise EstimateError(
+            "`--seq` needs an example of tokens: whole numbers, in the shape (samples, length)."
+        )
     else:
         request = examples.resized(request)
-    request = _shared_out(request, card)
+    request = _with_devices(request, card)
     _check_combination(request, card)
     return request, loaders or size or _DEFAULT_BATCH
 
@@ -80,22 +86,26 @@ def _built(request: Request) -> Request:
     return replace(request, model=model, source=source, quantization=quantization)
 
 
-def _shared_out(request: Request, card: Card | None) -> Request:
+def _with_devices(request: Request, card: Card | None) -> Request:
     devices, strategy, caveats = request.devices, request.strategy, request.caveats
     if card and card.count > 1:
         if devices not in (1, card.count):
-            raise EstimateError(f"The GPU says {card.count} cards, and `devices` says {devices}.")
+            raise EstimateError(
+                f"`--gpu` says {card.count} cards, but `--devices` says {devices}. Leave one out."
+            )
         devices = card.count
     if kinds.is_a(request.model, "torch.", "DistributedDataParallel"):
         strategy = strategy or "ddp"
         if devices == 1:
             devices = sys.modules["torch"].distributed.get_world_size(request.model.process_group)
     elif kinds.is_a(request.model, "torch.", "DataParallel"):
-        caveats += ("DataParallel was not followed: this is the whole batch on one card.",)
+        caveats += ("DataParallel was ignored: the estimate is for the whole batch on one card.",)
     if devices > 1:
         strategy = strategy or parallel.default_strategy(request.training)
     elif strategy not in (None, "ddp"):
-        raise EstimateError(f'`{strategy}` needs several cards: `--devices 2` or `--gpu "2x T4"`.')
+        raise EstimateError(
+            f'`{strategy}` needs several cards. Add `--devices 2`, or write `--gpu "2x T4"`.'
+        )
     return replace(request, devices=devices, strategy=strategy, caveats=caveats)
 
 
@@ -111,10 +121,10 @@ def _check_combination(request: Request, card: Card | None) -> None:
         "`--lora-targets` needs `--lora RANK`.": request.lora_targets and request.lora is None,
         "`--new-tokens` needs a transformers model that can generate.": request.new_tokens
         and not (base and base.can_generate()),
-        "`--new-tokens` follows `generate` itself, so leave out the step function.": (
+        "`--new-tokens` estimates `generate` by itself, so leave out the step function.": (
             request.new_tokens and request.step
         ),
-        "`--attention` needs a transformers model. Others are followed as they are written.": (
+        "`--attention` needs a transformers model. Leave it out for any other model.": (
             request.attention and base is None
         ),
         f"Flash attention does not run on a {card and card.name}. Use `--attention sdpa`.": (
@@ -123,7 +133,7 @@ def _check_combination(request: Request, card: Card | None) -> None:
         "Flash attention needs 16 bits. Add `--dtype bf16` or `--precision bf16`.": (
             request.attention == "flash" and not request.mixed and _is_float32(request)
         ),
-        "ZeRO stages 1 and 2 only save on training. Use `--strategy split`.": sharded
+        "ZeRO stages 1 and 2 save memory only in training. Use `--strategy split`.": sharded
         and not trains,
     }
     for message, applies in troubles.items():

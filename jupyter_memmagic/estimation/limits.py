@@ -18,7 +18,10 @@ _SHORTEST, _SECOND, _LONGEST, _LENGTH_TOLERANCE = 16, 256, 2**20, 0.01
 
 
 class Limits:
-    """It holds no object of the user's, so what it cannot trace later it traces at once."""
+    """Answers `Estimate.max_batch` and `max_length` for any card.
+
+    It keeps no object of the user's. So what would need the model later is traced at once.
+    """
 
     def __init__(self, subject: Subject, growth: Growth, batch: int, progress: Progress) -> None:
         self._scales, self._batch = subject.scales, batch
@@ -80,12 +83,12 @@ class Limits:
                 timeline = changed.accumulated(changed.trace(self._batch))
             except NeedsValues as error:
                 raise EstimateError(
-                    f"At {length:,} tokens the model needs values ({error})."
+                    f"At {length:,} tokens the model cannot run without real data ({error})."
                 ) from None
             operations.append(len(timeline.events))
             if operations[-1] > 1.25 * operations[0]:
                 raise EstimateError(
-                    "This model loops over its tokens, so long sequences take too long to follow."
+                    "This model loops over its tokens, so long sequences take too long to estimate."
                 )
             return scales.safe(timeline, card)
 

@@ -12,10 +12,10 @@ _BUCKET_ELEMENTS = 500_000_000
 _NUMBERED = re.compile(r"(.*?(?:^|\.)\d+)(?:\.|$)")
 ASSUMED = {
     "ddp": "Under DDP each card holds the whole model, and a second copy of the gradients.",
-    "zero1": "ZeRO stage 1 is taken as DeepSpeed's, with float32 master weights and no offloading.",
-    "zero2": "ZeRO stage 2 is taken as DeepSpeed's, with float32 master weights and no offloading.",
-    "fsdp": "FSDP is taken to wrap each repeated block, and to gather two at a time.",
-    "split": "The layers are taken to be dealt out in order, by the size of their weights.",
+    "zero1": "This is DeepSpeed's ZeRO stage 1, with float32 master weights and no offloading.",
+    "zero2": "This is DeepSpeed's ZeRO stage 2, with float32 master weights and no offloading.",
+    "fsdp": "FSDP is assumed to wrap each repeated block, and to gather two at a time.",
+    "split": "The layers go to the cards in order, so that each card has about as many weights.",
 }
 
 
@@ -68,7 +68,7 @@ def _by_block(timeline: Timeline, kind: Kind) -> Counter[str]:
 
 
 def _numbered(place: str) -> str | None:
-    """`model.layers.3` for anything inside that block."""
+    """Return the numbered block that a place is in, such as `model.layers.3`."""
     found = _NUMBERED.match(place)
     return found[1] if found else None
 

@@ -1,4 +1,4 @@
-"""Changes that last only while a step is traced."""
+"""Replaces attributes while a step is traced, and puts them and the random state back."""
 
 import contextlib
 import gc
@@ -22,7 +22,10 @@ def replaced(owner: Any, name: str, value: Any) -> contextlib.AbstractContextMan
 
 @contextlib.contextmanager
 def all_replaced(changes: list[tuple[Any, str, Any]]) -> Iterator[None]:
-    """Goes around an instance's `__setattr__`, with which Keras would track the value."""
+    """Set each `(owner, name, value)` until the block ends.
+
+    It bypasses an instance's `__setattr__`, with which Keras would track the value.
+    """
     befores: list[tuple[Any, Any, str, Any]] = []
 
     def undo() -> None:

@@ -1,4 +1,4 @@
-"""A line that says what a long estimate is doing, and vanishes when it is done."""
+"""Says what a long estimate is doing, where the line can be removed afterwards."""
 
 import sys
 import time
@@ -7,11 +7,13 @@ from contextvars import ContextVar
 
 _QUIET_S = 1.0
 
-# Set by a caller that has a better place for the line than standard output.
+# `%memfit` sets it, to show the line in the output that the answer then replaces.
 listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
 class Progress:
+    """Call it with the work in hand. It tells the `listener`, or else a terminal."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._width = 0
@@ -24,10 +26,10 @@ class Progress:
             self._write("", end="\r")
 
     def __call__(self, doing: str) -> None:
-        # In a file or a pipe, the line could not be taken back.
-        watched = "ipykernel" in sys.modules or (sys.stdout and sys.stdout.isatty())
-        if watched and time.monotonic() - self._started > _QUIET_S:
-            (listener.get() or self._write)(f"memfit: {doing}…")
+        # A notebook, a file and a pipe keep what was printed, as a blank line at the least.
+        say = listener.get() or (self._write if sys.stdout and sys.stdout.isatty() else None)
+        if say and time.monotonic() - self._started > _QUIET_S:
+            say(f"memfit: {doing}…")
 
     def _write(self, line: str, end: str = "") -> None:
         self._width = max(self._width, len(line))

@@ -27,11 +27,11 @@ def refusal(request: Request, batch: int, culprit: str, reason: str) -> StepFail
     """The error for a failure in the user's `model`, `loss`, `optimizer` or `step`."""
     shapes = describe(request.example, batch)
     if culprit == "model" and not _ABOUT_INPUT.search(reason):
-        return StepFailed(f"The model raised an error while its step was followed: {reason}.")
+        return StepFailed(f"The model raised an error during the estimate: {reason}.")
     if culprit == "model" and request.stand_in:
         return StepFailed(
-            f"The model did not take the input that was made up for it, of shape {shapes}: "
-            f"{reason}. Pass an example of its input after it."
+            f"No example was given, and the model refused a made-up input of shape {shapes}: "
+            f"{reason}. Pass an example of its input after the model."
         )
     if culprit == "model":
         hint = " Or pass the model alone: it knows its input." * knows_its_input(request.model)

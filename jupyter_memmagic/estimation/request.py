@@ -9,7 +9,7 @@ HALVES = ("float16", "bfloat16")
 
 
 class EstimateError(ValueError):
-    """Its message names the cause and the fix."""
+    """No estimate can be made. The message names the cause and the fix."""
 
 
 class StepFailed(EstimateError):
@@ -17,7 +17,7 @@ class StepFailed(EstimateError):
 
 
 class NeedsValues(Exception):
-    """What happens next depends on numbers that were never computed."""
+    """The model cannot go on without real data, which a trace does not have."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,7 @@ class Request:
     strategy: str | None = None
     accumulation: int = 1
     keep_output: bool | None = None
+    accumulation_given: bool = False
     # Set where the example as given was a pair of input and target.
     paired: bool = False
     # Set where the example is ours, in the shape of the model's input.

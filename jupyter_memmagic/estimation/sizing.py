@@ -10,7 +10,7 @@ from jupyter_memmagic.estimation.allocators import (
     bfc_allocator_peak,
     replay_caching_allocator,
 )
-from jupyter_memmagic.estimation.cards import Card, find_card
+from jupyter_memmagic.estimation.cards import Card
 from jupyter_memmagic.estimation.growth import Growth
 from jupyter_memmagic.estimation.timeline import BEFORE_WIDENING, Fact, Kind, Timeline
 from jupyter_memmagic.records.units import MIB
@@ -31,7 +31,7 @@ _replays: dict[tuple[int, int], Replay] = {}
 
 
 class Figures(NamedTuple):
-    """Of the fullest card, context included."""
+    """The best guess for the fullest card. `total` includes the context."""
 
     timeline: Timeline
     total: int
@@ -42,14 +42,14 @@ class Figures(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scales:
-    """Weighs timelines for one framework and one way of sharing the work between cards."""
+    """Turns a timeline into bytes, for one framework and one way of using several cards."""
 
     framework: str
     devices: int = 1
     strategy: str | None = None
 
     def best_guess(self, timeline: Timeline, card: Card | None) -> Figures:
-        """On a card too small, what the step would take on a larger one."""
+        """Return the likely figures. If the card is too small, they are a larger one's."""
         context = self.context(card)
         shares = parallel.spread(timeline, self.devices, self.strategy)
         weighed = [self._reserved_and_tensors(share, card) for share in shares]
@@ -116,7 +116,7 @@ class Scales:
 
 
 def _unlimited_replay(timeline: Timeline) -> Replay:
-    """The best guess and the safe figure start from the same replay, so it is remembered."""
+    """Replay on a card without a limit. It is cached, as both figures start from it."""
     key = hash(tuple(timeline.events)), hash(tuple(timeline.sizes))
     if key not in _replays:
         if len(_replays) > _REPLAYS_KEPT:
@@ -142,7 +142,7 @@ def _paged(timeline: Timeline) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Sizer:
-    """Answers for any batch size. It holds no object of the user's."""
+    """Gives the safe figure at any batch size. It keeps no object of the user's."""
 
     growth: Growth
     scales: Scales
@@ -154,11 +154,8 @@ class Sizer:
             self._safe[key] = self.scales.safe_without_context(self.growth.at(batch), card)
         return self._safe[key] + self.scales.context(card, safe=True)
 
-    def max_batch(self, gpu: str | int) -> int:
-        return self.largest_batch(find_card(gpu))
-
     def largest_batch(self, card: Card) -> int:
-        """A batch that is safe while the next is not, or 0."""
+        """Return a batch size that is safe while the next is not, or 0."""
         return largest(lambda size: self.safe(size, card), self.scales.capacity(card), 1, 2)
 
 

@@ -1,4 +1,4 @@
-"""The one spelling of each option, from those that people use."""
+"""Turns the many ways of writing an option's value into one, or says what is allowed."""
 
 import numbers
 import re

@@ -1,4 +1,4 @@
-"""Which tracer follows which model, and the fall-back to real batches."""
+"""Chooses the tracer for a model, and uses real batches where it needs data."""
 
 import contextlib
 import re
@@ -25,6 +25,8 @@ _PYTORCH_ONLY += ("checkpointing", "attention")  # type: ignore[assignment]
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """A request together with the function that traces its model."""
+
     # Whose allocator serves the model: `pytorch` or `tensorflow`.
     framework: str
     request: Request
@@ -49,10 +51,10 @@ class Subject:
         return timeline.accumulating(at_once=not self.is_keras)
 
     def grow(self, batch: int, progress: Progress) -> tuple["Subject", Growth]:
-        """The growth, and the subject as it had to be traced."""
+        """Trace at a few batch sizes. Return the subject that worked, and its growth."""
 
         def trace(size: int) -> Timeline:
-            progress(f"following a {'real ' * self.real}step at batch size {size}")
+            progress(f"checking a {'real ' * self.real}step at batch size {size}")
             return self.accumulated(self.trace(size))
 
         if self.real:
@@ -67,13 +69,14 @@ class Subject:
             reason = str(error)
         if not self.has_values:
             raise EstimateError(
-                f"The model cannot run without values ({reason}), and its weights are on the "
-                "meta device. Build it on the CPU, and pass it with an example."
+                f"The model cannot run without real data ({reason}), but its weights are on the "
+                "meta device, which stores none. Build it on the CPU, and pass it with an "
+                "example."
             )
         subject, growth = replace(self, real=True).grow(batch, progress)
         growth.traced[0].traits.add("approximate")
         growth.traced[0].warn(
-            f"The model cannot run without values ({reason}), so small real batches were run on "
+            f"The model cannot run without real data ({reason}), so small real batches were run on "
             "the CPU and scaled up. Other data may need more."
         )
         return subject, growth
@@ -89,9 +92,9 @@ def _from_batch(trace: Callable[[int], Timeline], batch: int) -> Growth:
 
 
 def subject_of(request: Request) -> Subject:
-    """A model's framework is already imported, so no other needs to be."""
+    """Return the request with its tracer. Only the model's own framework is used."""
     model, keras, torch = request.model, sys.modules.get("keras"), sys.modules.get("torch")
-    if any(_is_keras_2(kind) for kind in type(model).__mro__):
+    if is_keras_2(model):
         from jupyter_memmagic.estimation.keras_models import on_keras_2
 
         request = on_keras_2.prepare(_for_keras(request))
@@ -115,9 +118,10 @@ def subject_of(request: Request) -> Subject:
     )
 
 
-def _is_keras_2(kind: type) -> bool:
-    """Only Keras 2 has an `engine` package, under any of the names that it was published as."""
-    return kind.__name__ == "Model" and bool(re.search(r"keras\.(src\.)?engine\.", kind.__module__))
+def is_keras_2(model: Any) -> bool:
+    """Return whether it is a Keras 2 model. Only Keras 2 has an `engine` package."""
+    bases = (kind for kind in type(model).__mro__ if kind.__name__ == "Model")
+    return any(re.search(r"keras\.(src\.)?engine\.", kind.__module__) for kind in bases)
 
 
 def _require(framework: Any, name: str, oldest: tuple[int, int]) -> None:

@@ -1,4 +1,4 @@
-"""The subject with some of its settings changed, each traced once."""
+"""Traces the subject with some settings changed, for the alternatives and the plans."""
 
 from typing import Any
 
@@ -14,13 +14,15 @@ Changes = dict[str, Any]
 
 
 class Trials:
+    """Gives the timelines of changed subjects, and traces each only once."""
+
     def __init__(self, subject: Subject, growth: Growth, batch: int, progress: Progress) -> None:
         self.subject, self.growth, self.batch, self.progress = subject, growth, batch, progress
         self.now = growth.at(batch)
         self._traces: dict[Any, Timeline | None] = {}
 
     def at(self, batch: int, changes: Changes) -> Timeline | None:
-        """Return None where the model does not take the change, such as another input size."""
+        """Return the timeline with these changes, or None if the model refuses them."""
         traced = {key: value for key, value in changes.items() if key not in _UNTRACED}
         changed = self.subject.changed(**changes)
         if not traced:
@@ -43,7 +45,7 @@ class Trials:
             return None
 
     def alone_or_scaled(self, batch: int, changes: Changes) -> Timeline | None:
-        """As `at`, for a model that may take no single sample, as with batch normalisation."""
+        """Like `at`, but derives batch size 1 from 2 and 4 if the model refuses one sample."""
         timeline = self.at(batch, changes)
         if timeline is None and batch == 1:
             two, four = self.at(2, changes), self.at(4, changes)

@@ -1,6 +1,6 @@
 """Memory against batch size, with the card's line."""
 
-from jupyter_memmagic.records.estimate import Estimate
+from jupyter_memmagic.records.estimate import Estimate, Fit
 from jupyter_memmagic.records.units import format_size
 from jupyter_memmagic.views.page import Picture, shorten
 from jupyter_memmagic.views.series import BLUE, GREY, ORANGE
@@ -11,9 +11,10 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 548, 16, 158
 _LINE_HEIGHT = 13
 
 
-def batch_plot(estimate: Estimate) -> Picture:
+def batch_plot(estimate: Estimate, fits: list[Fit]) -> Picture:
+    """Draw the best guess and the safe figure, with a line for each of `fits`."""
     curve, last = estimate.curve, estimate.curve[-1]
-    top = max(last[2], min(fit.total_bytes for fit in estimate.fits)) * 1.02
+    top = max(last[2], min(fit.total_bytes for fit in fits)) * 1.02
 
     def x(batch: int) -> float:
         return _LEFT + batch / last[0] * (_RIGHT - _LEFT)
@@ -39,7 +40,7 @@ def batch_plot(estimate: Estimate) -> Picture:
         label(_RIGHT, _BOTTOM + 15, f"{last[0]:,}", "middle"),
     ]
     free_below = float(_HEIGHT)
-    for fit in sorted(estimate.fits, key=lambda fit: fit.total_bytes):
+    for fit in sorted(fits, key=lambda fit: fit.total_bytes):
         level, size = y(fit.total_bytes), format_size(fit.total_bytes)
         if fit.total_bytes > top or level > free_below:
             continue

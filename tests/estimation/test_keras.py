@@ -54,7 +54,7 @@ def test_a_model_that_knows_its_input_needs_no_example(kernel):
     assert kernel.get("[omitted.dataset_bytes, symbolic.dataset_bytes]") == [0, 0]
     assert "pass the model alone" in kernel.run("%memfit model np.ones((2, 7))").stream("stderr")
     refused = kernel.run("%memfit model keras.Input((None, None, 3))")
-    assert "leaves a size open" in refused.stream("stderr")
+    assert "its size is not fixed" in refused.stream("stderr")
 
 
 def test_frozen_layers_mixed_precision_and_inference(kernel):

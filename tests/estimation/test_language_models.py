@@ -10,7 +10,7 @@ import transformers
 
 from jupyter_memmagic.estimation.allocators import replay_caching_allocator
 from jupyter_memmagic.estimation.cards import find_card
-from jupyter_memmagic.estimation.pytorch import modules, patience
+from jupyter_memmagic.estimation.pytorch import endless_steps, modules
 from jupyter_memmagic.estimation.sizing import Scales
 from jupyter_memmagic.estimation.timeline import Fact, Kind
 from jupyter_memmagic.records.units import GIB
@@ -218,8 +218,8 @@ def test_a_step_that_generates_or_never_ends_is_refused(monkeypatch):
         while model(**batch).loss.item() < 1:
             pass
 
-    monkeypatch.setattr(patience, "_CPU_S", 0)
-    monkeypatch.setattr(patience, "_ROUNDS", 4)
+    monkeypatch.setattr(endless_steps, "_CPU_S", 0)
+    monkeypatch.setattr(endless_steps, "_ROUNDS", 4)
     with pytest.raises(ValueError, match="had not ended"):
         estimate(llama(1), step=waits)
     with pytest.raises(ValueError, match="--new-tokens"):

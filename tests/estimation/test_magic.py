@@ -76,7 +76,7 @@ def test_a_folder_without_quotes_and_the_options_of_a_language_model(kernel):
     assert "'lab/big-1.5'," in report
     assert not kernel.get("'bitsandbytes' in sys.modules")
     report = kernel.do("%memfit lab/big-1.5 --new-tokens 64 --seq 1,000 --gpu 2x L4").report
-    assert "Generating 64 tokens after 1,000" in report
+    assert "Generating 64 tokens after a prompt of 1,000" in report
     assert "on the fullest of 2 cards" in report
 
 
@@ -102,7 +102,7 @@ def test_running_out_of_memory_offers_the_line_in_the_users_names(kernel, code, 
     assert f"`{line}`" in kernel.run(code).report
 
 
-def test_long_work_shows_progress(kernel):
+def test_long_work_shows_progress_and_leaves_none_of_it_behind(kernel):
     kernel.do(
         "import time\nnaps = [1.1]\nnap = lambda *_: time.sleep(naps.pop()) if naps else None"
     )
@@ -114,6 +114,7 @@ def test_long_work_shows_progress(kernel):
     assert all(kind == "update_display_data" for kind, _ in updates)
     assert updates[-1][1]["transient"] == first["transient"]
     assert updates[-1][1]["data"] == result.reports[0]
+    assert kernel.do("naps.append(1.1)\nanswer = mm.estimate(slow, x)").outputs == []
 
 
 def test_seven_billion_parameters_take_no_memory(kernel):

@@ -103,5 +103,5 @@ def test_no_network(monkeypatch, tmp_path):
 @pytest.mark.parametrize("package", ["transformers", "peft"])
 def test_a_missing_extra(package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ValueError, match=rf"needs {package}.*jupyter_memmagic\[transformers\]"):
+    with pytest.raises(ValueError, match=rf"needs {package}.*`%pip install {package}`"):
         estimate("lab/small", lora=8)

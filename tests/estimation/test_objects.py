@@ -61,6 +61,10 @@ def test_a_trainer_gives_its_settings_and_its_longest_sample(tmp_path):
         names["args"].per_device_train_batch_size * names["args"].gradient_accumulation_steps
         == 4096
     )
+    # What is asked for comes before the Trainer's own setting, even where it is less.
+    args.gradient_accumulation_steps = 8
+    assert estimate(trainer).tensor_peak_bytes > answer.tensor_peak_bytes
+    assert estimate(trainer, accumulation=1).tensor_peak_bytes == answer.tensor_peak_bytes
 
 
 @pytest.mark.slow

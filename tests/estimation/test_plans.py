@@ -1,6 +1,9 @@
 """Plans that fit, and several cards."""
 
+import base64
 import copy
+import re
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -8,9 +11,12 @@ import torch.distributed as dist
 from torch import nn
 
 import jupyter_memmagic as mm
+from jupyter_memmagic.estimation.answer import with_measurement
+from jupyter_memmagic.estimation.cards import find_card
 from jupyter_memmagic.estimation.hub import chunked_loss
 from jupyter_memmagic.estimation.parallel import spread
 from jupyter_memmagic.estimation.timeline import Kind
+from jupyter_memmagic.records.estimate import Measurement
 from jupyter_memmagic.records.units import GIB, MIB
 from tests.estimation.language_cases import built, estimate, ids, llama, traced, wide
 
@@ -45,6 +51,19 @@ def test_a_smaller_batch_is_accumulated_to_the_same_size_and_the_code_trains():
         names["train_step"](number, lambda: net(torch.ones(1, 256)).sum())
         changed.append(not torch.equal(before, weights))
     assert changed == [False] * (96 // size - 1) + [True]
+
+
+def test_after_a_measurement_the_plot_and_the_remedies_are_for_the_room_that_was_left():
+    whole = mm.estimate(blocks(2), torch.zeros(1, 4096, 256), batch_size=96, gpu="16GB")
+    room = 2 * GIB - whole.context_bytes
+    safe = whole.max_batch(2 * GIB)
+    measured = Measurement(safe + 3, safe + 4, None, safe, None, room, 14 * GIB)
+    answer = with_measurement(whole, measured, find_card("16GB"))
+    svg = base64.b64decode(re.search(r'base64,([^"]+)', answer._repr_html_())[1])
+    labels = set(ElementTree.fromstring(svg).itertext())
+    assert {"2 GiB", str(safe)} <= labels and "16 GiB" not in labels
+    assert 96 < answer.curve[-1][0] < 200 < whole.gpu.max_batch
+    assert re.search(r"gradient accumulation.* fits\n", str(answer))
 
 
 def test_pasted_checkpointing_gives_the_figure_of_its_plan():
@@ -102,8 +121,10 @@ def test_the_code_of_a_quantised_plan_loads_and_trains(tmp_path):
     built(llama(4, hidden_size=1024, intermediate_size=4096, vocab_size=64), "cpu").save_pretrained(
         tmp_path
     )
-    answer = estimate(str(tmp_path), sequence_length=16, gpu="750MB")
+    answer = estimate(str(tmp_path), sequence_length=16, gpu="750MB", optimizer="AdamW")
     plan = next(plan for plan in answer.plans if "4-bit" in plan.description)
+    assert "arithmetic in float16" in plan.description and "float16 weights" not in plan.description
+    assert "Give the Trainer the optimizer" in plan.code
     names = {}
     exec(plan.code.replace('"cuda"', '"cpu"'), names)
     model = names["model"].train()

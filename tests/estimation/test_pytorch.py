@@ -278,7 +278,7 @@ def test_too_large_for_one_sample():
         ({"loss": nn.MSELoss(), "target": torch.zeros(3, 5)}, r"loss failed.*\(4096, 5\)"),
         ({"optimizer": torch.optim.SGD(stack(1).parameters(), 1)}, "none of this model's"),
         ({"loss": "criterion"}, "no variable or PyTorch loss called 'criterion'"),
-        ({"optimizer": "Eve"}, "no optimizer called"),
+        ({"optimizer": "Eve"}, "known optimizer called"),
         ({"batch_size": 0}, "whole number"),
         ({"zero_grad": "never"}, "before_forward"),
         ({"step": len}, "function of"),

@@ -62,18 +62,18 @@ def test_growth_is_exact_for_fixed_linear_and_square_sizes():
         assert growth.at(batch).sizes == timeline(7, batch, batch * batch, batch + 3).sizes
 
 
-def test_growth_of_a_loop_over_samples_says_that_it_is_a_straight_line():
+def test_growth_of_a_loop_over_samples_is_a_straight_line_and_says_that_it_is_approximate():
     growth = measure_growth(lambda n: timeline(*[1] * n), 4)
     assert growth.at(100).peak() == 100 * MIB
-    assert "straight line" in growth.at(100).notes[0]
+    assert "other than 4 and 8 are approximate" in growth.at(100).notes[0]
 
 
 @pytest.mark.parametrize("per_sample", [0.001, 3, 900])
 def test_the_largest_batch_is_safe_and_the_next_is_not(per_sample):
     sizer = Sizer(measure_growth(lambda n: timeline(500, n * per_sample), 2), Scales("pytorch"))
-    batch = sizer.max_batch("8GB")
+    batch = sizer.largest_batch(find_card("8GB"))
     assert sizer.safe(batch, find_card("8GB")) <= 8 * GIB < sizer.safe(batch + 1, find_card("8GB"))
-    assert sizer.max_batch("1GB") == 0
+    assert sizer.largest_batch(find_card("1GB")) == 0
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,8 @@ def test_what_tensorflow_gets_of_a_card(name, logged_mib):
 
 def test_a_batch_that_is_safe_for_a_size_is_safe_on_old_and_recent_cards():
     sizer = Sizer(measure_growth(lambda n: timeline(500, n * 10), 2), Scales("tensorflow"))
-    size, recent, old = map(sizer.max_batch, ("4GB", "RTX 3050 Ti", "GTX 1050 Ti"))
+    cards = map(find_card, ("4GB", "RTX 3050 Ti", "GTX 1050 Ti"))
+    size, recent, old = map(sizer.largest_batch, cards)
     assert 0 < size == recent < old
 
 

@@ -1,1 +1,1 @@
-"""What is particular to the models of transformers. Only such a model or a name imports that."""
+"""What is particular to the models of transformers: names, configs, inputs and options."""

@@ -66,11 +66,11 @@ def _config_file(name: str) -> Path:
     except EstimateError:
         raise
     except Exception as error:
-        raise EstimateError(_trouble(name[:100], error)) from None
+        raise EstimateError(_download_error(name[:100], error)) from None
 
 
 def _hub_answers(name: str) -> bool:
-    """Ask once, since a download without a network is tried again for half a minute."""
+    """Return whether the Hub can be reached. A download would retry for half a minute."""
     try:
         url = huggingface_hub.hf_hub_url(name, "config.json")
         huggingface_hub.get_hf_file_metadata(url, timeout=_TIMEOUT_S)
@@ -79,7 +79,7 @@ def _hub_answers(name: str) -> bool:
     return True
 
 
-def _trouble(name: str, error: BaseException) -> str:
+def _download_error(name: str, error: BaseException) -> str:
     variable = "variable, " * name.isidentifier()
     if isinstance(error, errors.GatedRepoError):
         return (
@@ -117,14 +117,14 @@ def stored_quantization(config: Any) -> str | None:
     if settings.get("load_in_4bit"):
         return "nf4-double" if settings.get("bnb_4bit_use_double_quant") else "nf4"
     raise EstimateError(
-        f"The model's weights are stored as {str(settings.get('quant_method'))[:30]}, and only "
-        "bitsandbytes' formats can be followed. For a near figure, name the original model with "
-        "`--quantize nf4` or `int8`."
+        f"The model's weights are stored as {str(settings.get('quant_method'))[:30]}, but only "
+        "the formats of bitsandbytes can be estimated. For a rough figure, name the original "
+        "model with `--quantize nf4` or `int8`."
     )
 
 
 def build(config: Any, dtype: str | None) -> Any:
-    """With no `dtype`, the weights have the checkpoint's type, as `from_pretrained` gives them."""
+    """Return the model without data. With no `dtype`, it has the checkpoint's type."""
     config = copy.deepcopy(config)
     stored = vars(config).get("dtype") or vars(config).get("torch_dtype") or "float32"
     name = dtype or str(stored).removeprefix("torch.")

@@ -55,4 +55,6 @@ def generate(model: Any, prompt: Mapping[str, Any], new_tokens: int, recorder: R
     else:
         run(lengthened(new_tokens - 1), {})
     if (getattr(base.generation_config, "num_beams", None) or 1) > 1:
-        timeline.warn("One beam was assumed. With more, multiply the batch size by their number.")
+        timeline.warn(
+            "The estimate is for one beam. For more, multiply the batch size by `num_beams`."
+        )

@@ -33,13 +33,13 @@ def with_batch(request: Request) -> Request:
         labels = _labels(base, example, request) if target is None else {"labels": target}
         if labels and labels.keys() <= inspect.signature(base.forward).parameters.keys():
             if base.config.is_encoder_decoder and target is None and base.can_generate():
-                caveat = f"The targets were taken to have {labels['labels'].shape[1]:,} tokens."
+                caveat = f"Targets of {labels['labels'].shape[1]:,} tokens were assumed."
                 request = replace(request, caveats=(*request.caveats, caveat))
             example, target = {**example, **labels}, None
     decodes = base.config.is_encoder_decoder
     told = {"labels", "decoder_input_ids"} & example.keys() or request.new_tokens
     if decodes and not told and "decoder_input_ids" in inspect.signature(base.forward).parameters:
-        example = {**example, "decoder_input_ids": _answer(base, example, request)}
+        example = {**example, "decoder_input_ids": _decoder_tokens(base, example, request)}
     return replace(request, example=example, target=target)
 
 
@@ -57,8 +57,10 @@ def check_length(request: Request) -> Request:
         for table in tables
         if table is not base.get_input_embeddings()
     ):
-        raise EstimateError(f"This model has positions for {limit:,} tokens, not {length:,}.")
-    caveat = f"The model was made for {limit:,} tokens, fewer than these {length:,}."
+        raise EstimateError(
+            f"This model takes at most {limit:,} tokens, not {length:,}. Give a smaller `--seq`."
+        )
+    caveat = f"The model was made for at most {limit:,} tokens, and this is {length:,}."
     return replace(request, caveats=(*request.caveats, caveat))
 
 
@@ -69,22 +71,22 @@ def _made_up(request: Request, base: Any) -> Request:
         if length is None:
             room = (kinds.context_limit(base) or 2**30) - (request.new_tokens or 0)
             length = max(1, min(_DEFAULT_TOKENS, room))
-            caveat = f"No length was given, so {length} tokens were assumed: `--seq` sets it."
+            caveat = f"No length was given, so {length} tokens were assumed. Set it with `--seq`."
         example = {name: _tokens(length)}
         # A model of text and images, such as CLIP, needs both.
         if hasattr(config, "vision_config") and not base.can_generate():
             example["pixel_values"] = _image(config.vision_config)
         elif hasattr(config, "vision_config"):
-            caveat = " ".join(filter(None, (caveat, "The input was taken to hold no images.")))
+            caveat = " ".join(filter(None, (caveat, "Text without images was assumed.")))
     elif name == "pixel_values":
         example = {name: _image(getattr(config, "encoder", config))}
         height, width = example[name].shape[2:]
-        caveat = f"Images of {height} × {width} were assumed: pass an example for another size."
+        caveat = f"Images of {height} × {width} were assumed. For another size, pass an example."
     elif name == "input_features" and hasattr(config, "max_source_positions"):
         example = {name: torch.zeros(1, config.num_mel_bins, 2 * config.max_source_positions)}
     elif name == "input_values":
         example = {name: torch.zeros(1, _AUDIO_SAMPLES)}
-        caveat = f"Clips of {_AUDIO_SAMPLES:,} samples were assumed: pass an example for others."
+        caveat = f"Clips of {_AUDIO_SAMPLES:,} samples were assumed. For others, pass an example."
     else:
         raise EstimateError(f"This model takes `{name}`, which cannot be made up. Pass an example.")
     caveats = (*request.caveats, caveat) if caveat else request.caveats
@@ -101,7 +103,7 @@ def _image(config: Any) -> Any:
     return torch.zeros(1, getattr(config, "num_channels", 3), *sides)
 
 
-def _answer(base: Any, example: Mapping[str, Any], request: Request) -> Any:
+def _decoder_tokens(base: Any, example: Mapping[str, Any], request: Request) -> Any:
     """Return tokens for a decoder to produce: as many as the input has, if that is text."""
     most = getattr(base.config, "max_target_positions", None) or _DEFAULT_TOKENS
     return _tokens(examples.length_of(example) or request.sequence_length or most)
@@ -112,7 +114,7 @@ def _labels(base: Any, example: Mapping[str, Any], request: Request) -> dict[str
     names = " ".join(kind.__name__ for kind in type(base).__mro__)
     one = torch.zeros(1, dtype=torch.int64)
     if base.can_generate() or "ForMaskedLM" in names or "ForTokenClassification" in names:
-        return {"labels": torch.zeros_like(_answer(base, example, request))}
+        return {"labels": torch.zeros_like(_decoder_tokens(base, example, request))}
     if "ForQuestionAnswering" in names:
         return {"start_positions": one, "end_positions": one}
     if "Classification" in names or "ForMultipleChoice" in names:

@@ -30,7 +30,9 @@ def configure(model: Any, request: Request, timeline: Timeline) -> None:
     for inner in inner_models(model):
         config = inner.config
         if request.attention not in (None, "eager") and not inner._supports_sdpa:
-            raise EstimateError(f"{type(inner).__name__} has eager attention only.")
+            raise EstimateError(
+                f"{type(inner).__name__} has eager attention only. Leave out `--attention`."
+            )
         if request.attention:
             config._attn_implementation_internal = (
                 "eager" if request.attention == "eager" else "sdpa"
@@ -63,7 +65,10 @@ def _unwrapped(function: Any) -> Any:
 
 
 def attention_paths(attention: str | None) -> contextlib.AbstractContextManager[None]:
-    """`flash` and `efficient` run as `sdpa`: one without a mask, one with the keys copied out."""
+    """Patch transformers so that `sdpa` allocates as the wanted attention does.
+
+    For `flash` it runs without a mask, and for `efficient` with the shared keys copied out.
+    """
     masks = sys.modules.get("transformers.masking_utils")
     if attention == "flash" and masks:
         table = masks.ALL_MASK_ATTENTION_FUNCTIONS
@@ -86,7 +91,7 @@ def with_lora(model: Any, request: Request, timeline: Timeline) -> Any:
     if not request.lora_targets and not getattr(request.lora, "target_modules", None):
         chosen = config.target_modules
         named = "every linear layer" if isinstance(chosen, str) else ", ".join(sorted(chosen))
-        timeline.warn(f"LoRA was put on {named}: `--lora-targets` chooses others.")
+        timeline.warn(f"LoRA was put on {named}. Choose other layers with `--lora-targets`.")
     config.init_lora_weights, config.inference_mode = True, False
     # PEFT would import bitsandbytes, which starts CUDA.
     checks = [

@@ -1,4 +1,4 @@
-"""Reads a request from a transformers `Trainer`. What was asked for outright comes first."""
+"""Reads a request from a transformers `Trainer`. The user's own options come first."""
 
 import inspect
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ def from_trainer(request: Request) -> tuple[Request, int]:
     """Return the request for the trainer's model, and the trainer's batch size."""
     trainer = request.model
     args = trainer.args
-    caveats = [*request.caveats, *_unfollowed(trainer, request.training)]
+    caveats = [*request.caveats, *_ignored_settings(trainer, request.training)]
     example = request.example
     if example is None:
         data = trainer.train_dataset if request.training else trainer.eval_dataset
@@ -27,7 +27,7 @@ def from_trainer(request: Request) -> tuple[Request, int]:
     options = settings.get("activation_checkpointing_kwargs") or {}
     if checkpointing and options.get("every_n_layers", 1) > 1:
         checkpointing = False
-        caveats.append("Checkpointing of only some layers was taken for none.")
+        caveats.append("The Trainer checkpoints only some layers. The estimate assumes none.")
     own = (getattr(trainer, "optimizer_cls_and_kwargs", None) or [None])[0]
     request = replace(
         request,
@@ -39,7 +39,9 @@ def from_trainer(request: Request) -> tuple[Request, int]:
         checkpointing=(checkpointing or None)
         if request.checkpointing is None
         else request.checkpointing,
-        accumulation=max(request.accumulation, args.gradient_accumulation_steps),
+        accumulation=request.accumulation
+        if request.accumulation_given
+        else args.gradient_accumulation_steps,
         from_trainer=True,
         caveats=tuple(caveats),
     )
@@ -56,12 +58,15 @@ def _collate(trainer: Any, rows: list[Any]) -> Any:
     return trainer.data_collator(rows)
 
 
-def _unfollowed(trainer: Any, training: bool) -> Iterator[str]:
+def _ignored_settings(trainer: Any, training: bool) -> Iterator[str]:
     args, kind = trainer.args, type(trainer)
     own = not kind.compute_loss.__module__.startswith("transformers.")
     if own or getattr(trainer, "compute_loss_func", None) or args.label_smoothing_factor:
-        yield f"The model's loss stood in for that of this {kind.__name__}, which may need more."
+        yield (
+            f"The estimate uses the model's own loss. The loss of this {kind.__name__} may need "
+            "more."
+        )
     if training and trainer.eval_dataset is not None:
-        yield "Evaluation is not included: `--inference` estimates one batch of it."
+        yield "Evaluation is not included. To estimate one batch of it, add `--inference`."
     if args.fsdp or args.deepspeed:
-        yield "The Trainer's FSDP or DeepSpeed settings were not read: give `--strategy`."
+        yield "The Trainer's FSDP or DeepSpeed settings were not read. Give them with `--strategy`."

@@ -46,7 +46,7 @@ def dtype_of(array: Any, floatx: str) -> str:
 
 
 def inner_optimizer(wanted: Any, keras: Any) -> Any:
-    """From a class, a name or an instance, and without the wrapper that scales the loss."""
+    """Return the optimizer for a class, a name or an instance, without its loss scaling."""
     optimizer = wanted() if isinstance(wanted, type) else keras.optimizers.get(wanted)
     return getattr(optimizer, "inner_optimizer", optimizer)
 
@@ -55,7 +55,8 @@ def layer_name(layer: Any) -> str:
     return f"{layer.name} ({type(layer).__name__})"
 
 
-def announcing(layer: Any, enter_layer: Callable[[str], Any]) -> Callable[..., Any]:
+def named_call(layer: Any, enter_layer: Callable[[str], Any]) -> Callable[..., Any]:
+    """Return the layer's `call`, wrapped to run inside `enter_layer(its name)`."""
     original = layer.call
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -49,10 +49,10 @@ def _needed(graph: Any) -> dict[Any, list[Any]]:
 def _regroup_product(
     outer: Any, inputs: dict[Any, list[Any]], uses: Counter[str], created: dict[Any, int]
 ) -> None:
-    """Grappler turns `(late * early) * constant` into `late * (early * constant)`.
+    """Turn `(late * early) * constant` into `late * (early * constant)`, as Grappler does.
 
-    The new product is ready long before it is needed. In attention's gradient it is a second
-    copy of every attention matrix, held from the forward pass on.
+    The new product is ready long before it is needed. In attention's gradient it is a second copy
+    of every attention matrix, held from the forward pass on.
     """
     if outer.type != "Mul":
         return

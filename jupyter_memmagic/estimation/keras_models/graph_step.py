@@ -21,7 +21,7 @@ class GraphStep:
         self._layer_names: list[str] = []
 
     def _scope(self, name: str) -> Any:
-        """What a layer adds to the graph within this carries the layer's number."""
+        """Return a name scope that marks operations as this layer's."""
         self._layer_names.append(name)
         return tf.name_scope(f"{SCOPE}{len(self._layer_names) - 1}")
 
@@ -38,7 +38,10 @@ class GraphStep:
         ]
 
     def _walk(self, run: Callable[[Any, Any], Any], specs: list[Any]) -> None:
-        """`run(example, target)` returns the gradients, or for inference the output."""
+        """Trace `run(example, target)` into a graph, and add its tensors to the timeline.
+
+        `run` returns the gradients, or for inference the output.
+        """
 
         def step(*tensors: Any) -> Any:
             remaining = iter(tensors)
@@ -54,5 +57,5 @@ class GraphStep:
 
 
 def dense(gradients: list[Any]) -> list[Any]:
-    """An embedding's gradient comes as slices, which the optimizer makes dense."""
+    """Return the gradients as dense tensors, as the optimizer makes an embedding's."""
     return [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]

@@ -52,12 +52,12 @@ def bytes_of(tensor: Any) -> int:
 
 
 def _convolution_scratch(operation: Any) -> list[int]:
-    """TensorFlow's GPU kernels may transpose every operand to channels first, and back."""
+    """Return the operands' sizes, since a GPU kernel may make a transposed copy of each."""
     return [_known_size(tensor) or 0 for tensor in (*operation.inputs, *operation.outputs)]
 
 
 class Buffer:
-    """Lives as long as Python holds it, so aliases and tensor lists need no book-keeping."""
+    """A block on the timeline, freed when Python drops it. So aliases need no book-keeping."""
 
     def __init__(self, timeline: Timeline, size: int, layer: str) -> None:
         self._timeline, self.size = timeline, size
@@ -86,7 +86,7 @@ class GraphWalk:
         self._trips: dict[Any, int] = {}
 
     def step(self, graph: Any, input_count: int, training: bool) -> None:
-        """The outputs of a training step's graph are its gradients."""
+        """Add one step to the timeline. In training, the graph's outputs are the gradients."""
         timeline = self._timeline
         batch = [Buffer(timeline, bytes_of(t), "(the batch)") for t in graph.inputs[:input_count]]
         results = self._walk(graph, list(batch), "")
@@ -99,7 +99,7 @@ class GraphWalk:
             timeline.borrow(*largest * _TEMPORARIES_AN_UPDATE, kind=Kind.WORKSPACE)
 
     def _walk(self, graph: Any, arguments: list[Value], layer: str) -> list[Value]:
-        """Empties `arguments`, so that each can die within the graph."""
+        """Run the graph on sizes. It empties `arguments`, so that each can be freed inside."""
         if graph not in self._plans:
             self._plans[graph] = plan_of(graph)
         operations, counts = self._plans[graph]
@@ -186,7 +186,10 @@ class GraphWalk:
         if operation.type == "TensorListStack" and isinstance(inputs[0], tuple):
             return sum(_largest([item]) for item in inputs[0])
         if tensor.dtype.is_floating and not operation.graph.outer_graph.building_function:
-            self._timeline.note("Shapes that depend on the data were taken at their input's size.")
+            self._timeline.note(
+                "Results whose shape depends on the data were assumed to be as large as their "
+                "input."
+            )
         return _largest(inputs)
 
     def _body(self, operation: Any, attribute: str) -> Any:
@@ -201,7 +204,10 @@ class GraphWalk:
         return self._bodies[operation]
 
     def _trip_count(self, loop: Any) -> int:
-        """A loop's second input is its limit. A gradient loop's third is the forward count."""
+        """Return how often a loop runs.
+
+        A loop's second input is its limit. A gradient loop's third is the forward count.
+        """
         source = loop.inputs[2].op if len(loop.inputs) > 2 else None
         while source is not None and source.type == "Identity":
             source = source.inputs[0].op
@@ -212,13 +218,13 @@ class GraphWalk:
             feeds = [t.op.inputs[0] for t in loop.inputs if t.op.type == "TensorListFromTensor"]
             limit = feeds[0].shape[0] if feeds else None
         if limit is None:
-            self._timeline.note("A loop of unknown length was followed once: it may need more.")
+            self._timeline.note("A loop of unknown length was counted once, so it may need more.")
         self._trips[loop] = int(limit or 1)
         return self._trips[loop]
 
 
 def _einsum_copies(operation: Any) -> list[int]:
-    """Einsum is a batched matrix product, and transposes operands that are not laid out for one."""
+    """Return the sizes of the operands that einsum transposes for its matrix product."""
     left, _, result = operation.get_attr("equation").decode().replace("...", ".").partition("->")
     first, _, second = left.partition(",")
 

@@ -62,7 +62,7 @@ def real_batch(value: Any, batch: int) -> Any:
 
 
 def spare_optimizer(wanted: Any) -> Any:
-    """One like the user's, without its state."""
+    """Return a new optimizer with the settings of the user's, and none of its state."""
     try:
         optimizer = common.inner_optimizer(wanted, keras)
         # The schedule is irrelevant, and a user's own may have no config.
@@ -75,7 +75,7 @@ def spare_optimizer(wanted: Any) -> Any:
 
 
 @contextlib.contextmanager
-def lent(
+def patched_layers(
     request: Request, timeline: Timeline, enter_layer: Callable[[str], Any]
 ) -> Iterator[list[Any]]:
     """The model's layers, set up as the request asks. All is put back afterwards."""
@@ -88,7 +88,7 @@ def lent(
 
         swap(model, "built", True)
         for layer in layers:
-            swap(layer, "call", common.announcing(layer, enter_layer))
+            swap(layer, "call", common.named_call(layer, enter_layer))
             swap(layer, "_losses", [])
             swap(layer, "_loss_ids", set())
             if request.precision and layer.variable_dtype == "float32":
@@ -114,7 +114,7 @@ def lent(
 
 
 def blaming_loss(model: Any, step: Any) -> contextlib.AbstractContextManager[None]:
-    """Within this, `step.culprit` turns to the loss once the model has got that far."""
+    """Patch the model so that `step.culprit` becomes `loss` when the loss is computed."""
     compute_loss = model._compute_loss
 
     def blamed(*args: Any, **kwargs: Any) -> Any:

@@ -65,7 +65,7 @@ class _Step(GraphStep):
         with contextlib.ExitStack() as stack:
             stack.callback(model._clear_losses)
             for layer in layers:
-                stack.enter_context(replaced(layer, "call", common.announcing(layer, self._scope)))
+                stack.enter_context(replaced(layer, "call", common.named_call(layer, self._scope)))
                 if request.halved and isinstance(layer, self._base):
                     stack.enter_context(replaced(layer, "_manual_input_spec", None))
             yield
@@ -83,7 +83,9 @@ class _Step(GraphStep):
         for weight in model.trainable_weights * copies:
             self.timeline.allocate(bytes_of(weight), Kind.STATE)
         if type(model).train_step is not self._base.train_step:
-            self.timeline.note("In Keras 2 the standard step is followed, not your train_step.")
+            self.timeline.note(
+                "In Keras 2 the estimate uses the standard step, not your train_step."
+            )
         engine = self._base.__module__.rpartition(".")[0]
         weights = getattr(model.compiled_loss, "_user_loss_weights", None)
         container = sys.modules[f"{engine}.compile_utils"].LossesContainer

@@ -26,7 +26,7 @@ def trace(request: Request, batch: int, real: bool = False) -> Timeline:
         dry_run.recorder.layers.pop()
 
     with contextlib.ExitStack() as stack:
-        layers = stack.enter_context(keras_3.lent(request, dry_run.timeline, enter_layer))
+        layers = stack.enter_context(keras_3.patched_layers(request, dry_run.timeline, enter_layer))
         for variable in model.variables:
             original = variable._value
             twin = dry_run.twins.tensor(original)
@@ -52,7 +52,7 @@ def _run(request: Request, batch: int, dry_run: DryRun) -> None:
                 keras_3.forward(model, upload(request.example), training=False)
         return
     with contextlib.ExitStack() as stack, torch.enable_grad():
-        _rehearse(request, dry_run, stack)
+        _patch_training(request, dry_run, stack)
         made_up = None
         if request.target is None and request.loss is not None:
             with torch.no_grad():
@@ -66,8 +66,8 @@ def _run(request: Request, batch: int, dry_run: DryRun) -> None:
             model.train_step(example if target is None else (example, target))
 
 
-def _rehearse(request: Request, dry_run: DryRun, stack: contextlib.ExitStack) -> None:
-    """Until `stack` closes, `train_step` clears the twins' gradients and uses spare optimizers."""
+def _patch_training(request: Request, dry_run: DryRun, stack: contextlib.ExitStack) -> None:
+    """Make `train_step` use the twins' gradients and spare optimizers, until `stack` closes."""
     model = request.model
 
     def zero_grad(layer: Any, *_: Any, **__: Any) -> None:

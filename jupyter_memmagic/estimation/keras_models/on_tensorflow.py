@@ -44,10 +44,12 @@ class _Step(GraphStep):
 
     @contextlib.contextmanager
     def set_up(self) -> Iterator[None]:
-        """The step stops short of updating anything, which would build the user's optimizer."""
+        """Patch the model for tracing, with optimizers that note gradients and update nothing."""
         model = self._model
         with contextlib.ExitStack() as stack:
-            layers = stack.enter_context(keras_3.lent(self._request, self.timeline, self._scope))
+            layers = stack.enter_context(
+                keras_3.patched_layers(self._request, self.timeline, self._scope)
+            )
             self._allocate_weights(layers)
             if self._request.training:
                 for name, wanted in keras_3.optimizers(self._request).items():
@@ -58,12 +60,12 @@ class _Step(GraphStep):
     def walk_graph(self, batch: int) -> None:
         specs = self._specs(batch, keras.config.floatx())
         if any(spec.dtype == tf.string for spec in specs):
-            raise NeedsValues("the shapes that come of text depend on it")
+            raise NeedsValues("its input is text")
         self._walk(self._run, specs)
         if self._request.training:
             self.timeline.note(
-                "The step was followed operation by operation. XLA and cuDNN's recurrent "
-                "kernels, which Keras prefers on a GPU, fuse some of them."
+                "The estimate counts each operation separately. On a GPU, Keras combines some of "
+                "them, with XLA and cuDNN's recurrent kernels."
             )
 
     def run_eagerly(self, batch: int) -> None:

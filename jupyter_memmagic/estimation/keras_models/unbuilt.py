@@ -17,7 +17,7 @@ _MADE_BY_COMPILE = ("_compile_loss", "_compile_metrics", "_loss_tracker", "optim
 
 
 def built_copy(model: Any, sample: Any) -> Any:
-    """Layers that are built already are shared with the original."""
+    """Return a copy that has been built on the sample. It shares the layers that were built."""
     copy = _Copier().copy(model)
     with contextlib.ExitStack() as stack:
         # Building a Sequential links its layers to one another.

@@ -44,8 +44,8 @@ def _keras(request: Request, changes: Changes, size: int | None, model: str) -> 
         yield "import keras"
         yield f'keras.mixed_precision.set_global_policy("mixed_{request.precision}")'
         yield f"# Now build and compile {model} again."
-    if request.training and (size or "optimizer" in changes):
-        settings = f"gradient_accumulation_steps={request.accumulation}" if size else ""
+    if "accumulation" in changes:
+        settings = f"gradient_accumulation_steps={request.accumulation}"
         yield "import keras"
         if "optimizer" in changes:
             yield f"optimizer = keras.optimizers.SGD({settings})"
@@ -53,6 +53,8 @@ def _keras(request: Request, changes: Changes, size: int | None, model: str) -> 
             yield f"settings = dict({model}.optimizer.get_config(), {settings})"
             yield f"optimizer = type({model}.optimizer).from_config(settings)"
         yield f"{model}.compile(optimizer, {model}.loss)  # Add your metrics."
+    elif "optimizer" in changes:  # By its name, since Keras 2 refuses an optimizer of Keras 3.
+        yield f'{model}.compile("sgd", {model}.loss)  # Add your metrics.'
     if size:
         yield f"batch_size = {size}  # For `fit`, `predict` or your data set."
 
@@ -115,7 +117,7 @@ def _training_step(request: Request, optimizer: str) -> Iterator[str]:
 def _transformers(
     trials: Trials, request: Request, changes: Changes, batch: int, name: str
 ) -> Iterator[str]:
-    """A name gets the whole set-up. A model that is there already gets what changes."""
+    """Yield the whole set-up for a name, or only the changes for a loaded model."""
     named = request.source is not None
     model = "model" if named else f"{name}.model" if request.from_trainer else name
     reloads = named or "quantization" in changes or changes.get("strategy") == "split"
@@ -223,6 +225,8 @@ def _training_arguments(
     optimizer = request.optimizer
     if isinstance(optimizer, str) and "_" in optimizer and (named or "optimizer" in changes):
         settings["optim"] = optimizer
+    elif named and optimizer is not None:
+        yield "# Give the Trainer the optimizer of this estimate, as `optimizer_cls_and_kwargs`."
     if request.strategy == "fsdp" and (named or "strategy" in changes):
         settings["fsdp"] = "full_shard auto_wrap"
         yield f"# Run it as a script, with `torchrun --nproc-per-node {request.devices}`."

@@ -13,11 +13,13 @@ LORA_RANK = 16
 
 
 class Lever(NamedTuple):
+    """One change of the request's settings, and its name in a plan."""
+
     description: str
     changes: Changes
 
 
-class Sacrifice(NamedTuple):
+class TradeOff(NamedTuple):
     """Levers that change what is learnt or computed."""
 
     levers: tuple[Lever, ...]
@@ -25,7 +27,7 @@ class Sacrifice(NamedTuple):
     least_bytes: float
 
 
-def conveniences(trials: Trials, card: Card) -> Iterator[Lever]:
+def harmless(trials: Trials, card: Card) -> Iterator[Lever]:
     """Yield the levers that cost at most time and rounding, the cheapest first."""
     request, half = trials.subject.request, _half(card)
     attention = Changes()
@@ -46,19 +48,19 @@ def conveniences(trials: Trials, card: Card) -> Iterator[Lever]:
         yield Lever("mixed precision", {"precision": half})
 
 
-def sacrifices(trials: Trials, card: Card) -> Iterator[Sacrifice]:
-    """Yield them from the least harmful, which is none, to the most."""
+def trade_offs(trials: Trials, card: Card) -> Iterator[TradeOff]:
+    """Yield the trade-offs from the mildest, which gives up nothing, to the harshest."""
     request, now = trials.subject.request, trials.now
     weights, gradients = now.peak({Kind.WEIGHT}), now.peak({Kind.GRADIENT})
     state = now.peak({Kind.STATE, Kind.PAGED})
-    yield Sacrifice((), weights + gradients + state)
+    yield TradeOff((), weights + gradients + state)
     if request.training and state > gradients / 2 and state > weights / 20:
         if trials.subject.is_keras:
             lever = Lever("SGD without momentum", {"optimizer": "SGD"})
-            yield Sacrifice((lever,), weights + gradients)
+            yield TradeOff((lever,), weights + gradients)
         elif not trials.has(Fact.PACKED_STATE):
             name = "adamw_bnb_8bit" if trials.has(Fact.TRANSFORMERS) else "AdamW8bit"
-            yield Sacrifice((Lever("8-bit AdamW", {"optimizer": name}),), weights + 1.5 * gradients)
+            yield TradeOff((Lever("8-bit AdamW", {"optimizer": name}),), weights + 1.5 * gradients)
     quantized = trials.has(Fact.QUANTIZED)
     if trials.subject.is_keras or (request.training and not trials.has(Fact.TRANSFORMERS)):
         return
@@ -72,15 +74,13 @@ def sacrifices(trials: Trials, card: Card) -> Iterator[Sacrifice]:
     if slow_half or not (trials.has(Fact.HALF_WEIGHTS) or quantized):
         narrow = (Lever(f"{half} weights", {"dtype": half}),)
     if frozen or narrow:
-        yield Sacrifice((*frozen, *narrow), weights / (1 if trials.has(Fact.HALF_WEIGHTS) else 2))
+        yield TradeOff((*frozen, *narrow), weights / (1 if trials.has(Fact.HALF_WEIGHTS) else 2))
     # A model that is loaded already must be loaded again, which takes its name.
     if trials.has(Fact.TRANSFORMERS) and not quantized:
         if not request.training:
-            yield Sacrifice(
-                (*narrow, Lever("8-bit weights", {"quantization": "int8"})), weights / 4
-            )
+            yield TradeOff((*narrow, Lever("8-bit weights", {"quantization": "int8"})), weights / 4)
         four_bits = Lever("4-bit weights", {"quantization": "nf4-double"})
-        yield Sacrifice((*frozen, *narrow, four_bits), weights / 8)
+        yield TradeOff((*frozen, *narrow, four_bits), weights / 8)
 
 
 def shorter(trials: Trials) -> Iterator[Lever]:

@@ -8,6 +8,7 @@ from jupyter_memmagic.estimation.plans import levers
 from jupyter_memmagic.estimation.plans.code import plan_code
 from jupyter_memmagic.estimation.plans.levers import Lever
 from jupyter_memmagic.estimation.sizing import largest
+from jupyter_memmagic.estimation.subjects import is_keras_2
 from jupyter_memmagic.estimation.timeline import Timeline
 from jupyter_memmagic.estimation.trials import Changes, Trials
 from jupyter_memmagic.records.estimate import Plan
@@ -16,7 +17,7 @@ _MOST_PLANS = 3
 
 
 class _Found(NamedTuple):
-    sacrificed: tuple[Lever, ...]
+    traded: tuple[Lever, ...]
     helped: tuple[Lever, ...]
     batch: int
     timeline: Timeline
@@ -26,7 +27,7 @@ def plans(trials: Trials, card: Card, names: Mapping[str, str]) -> list[Plan]:
     search = _Search(trials, card)
     found: list[_Found] = []
     for one in search.candidates():
-        # A sacrifice must buy something: less recomputing, or a larger batch.
+        # A trade-off must buy something: less recomputing, or a larger batch.
         if not any(_is_needless(one, earlier) for earlier in found):
             found.append(one)
         if len(found) == _MOST_PLANS or (not one.helped and one.batch == trials.batch):
@@ -35,7 +36,7 @@ def plans(trials: Trials, card: Card, names: Mapping[str, str]) -> list[Plan]:
 
 
 def _is_needless(later: _Found, earlier: _Found) -> bool:
-    kept = all(lever in later.sacrificed for lever in earlier.sacrificed)
+    kept = all(lever in later.traded for lever in earlier.traded)
     return kept and later.batch <= earlier.batch and all(h in later.helped for h in earlier.helped)
 
 
@@ -47,36 +48,41 @@ class _Search:
     def __init__(self, trials: Trials, card: Card) -> None:
         self._trials, self._card = trials, card
         self._capacity = trials.subject.scales.capacity(card)
-        self._conveniences = tuple(levers.conveniences(trials, card))
+        self._harmless = tuple(levers.harmless(trials, card))
 
     def candidates(self) -> Iterator[_Found]:
         trials = self._trials
         request = trials.subject.request
         sharing = request.devices if request.strategy not in (None, "ddp") else 1
-        # The mildest sacrifice that failed for its activations alone.
-        cramped, any_fit = None, False
-        for sacrifice in levers.sacrifices(trials, self._card):
-            if sacrifice.least_bytes / sharing > 0.9 * self._capacity:
+        # The mildest trade-off that failed for its activations alone.
+        too_tight, any_fit = None, False
+        for trade_off in levers.trade_offs(trials, self._card):
+            if trade_off.least_bytes / sharing > 0.9 * self._capacity:
                 continue
-            if found := self._fit(sacrifice.levers):
+            if found := self._fit(trade_off.levers):
                 any_fit = True
                 yield found
-                if not sacrifice.levers and not found.helped:
+                if not trade_off.levers and not found.helped:
                     return  # A smaller batch is all it takes.
-            elif cramped is None or not any_fit:
-                cramped = sacrifice.levers
-        if cramped is not None:
-            yield from self._first(cramped, levers.shorter(trials))
+            elif too_tight is None or not any_fit:
+                too_tight = trade_off.levers
+        if too_tight is not None:
+            yield from self._first(too_tight, levers.shorter(trials))
         yield from self._first((), levers.more_cards(trials))
 
     def plan(self, found: _Found, names: Mapping[str, str]) -> Plan:
         trials, batch = self._trials, found.batch
-        changes = self._changes((*found.sacrificed, *found.helped), batch)
+        chosen = (*found.traded, *found.helped)
+        changes = self._changes(chosen, batch)
         changed = trials.subject.changed(**changes)
-        words = [lever.description for lever in (*found.sacrificed, *found.helped)]
+        words = [lever.description for lever in chosen]
+        if "dtype" in changes and changed.request.quantization:
+            # The weights are packed, so the type is only that of the arithmetic on them.
+            words = [lever.description for lever in chosen if "dtype" not in lever.changes]
+            words.append(f"arithmetic in {changes['dtype']}")
         if batch < trials.batch:
             times = trials.batch // batch
-            accumulated = f", accumulated {times} times" if changed.request.training else ""
+            accumulated = f", accumulated {times} times" * ("accumulation" in changes)
             words.append(f"batches of {batch:,}{accumulated}")
         return Plan(
             "; ".join(words),
@@ -85,44 +91,44 @@ class _Search:
             plan_code(trials, changes, batch, names),
         )
 
-    def _first(self, sacrificed: tuple[Lever, ...], steps: Iterable[Lever]) -> Iterator[_Found]:
+    def _first(self, traded: tuple[Lever, ...], steps: Iterable[Lever]) -> Iterator[_Found]:
         for step in steps:
-            if found := self._fit((*sacrificed, step)):
+            if found := self._fit((*traded, step)):
                 yield found
                 return
 
-    def _fit(self, sacrificed: tuple[Lever, ...]) -> _Found | None:
-        """Try one sample with every convenience, then take back each that is not needed."""
-        trials, given = self._trials, _merged(sacrificed)
+    def _fit(self, traded: tuple[Lever, ...]) -> _Found | None:
+        """Try one sample with every harmless lever, then take back each that is not needed."""
+        trials, given = self._trials, _merged(traded)
         trials.progress("looking for a plan that fits")
         # Weights of 16 bits leave mixed precision nothing to save, unless they are widened again.
         narrowed = "dtype" in given and not (
             "quantization" in given and trials.subject.request.training
         )
-        helped = [h for h in self._conveniences if not (narrowed and "precision" in h.changes)]
+        helped = [h for h in self._harmless if not (narrowed and "precision" in h.changes)]
         # The chunked loss goes around the hooks that bring the head and its data to one card.
         if given.get("strategy", trials.subject.request.strategy) in ("split", "fsdp"):
             helped = [h for h in helped if "chunked_loss" not in h.changes]
-        if not sacrificed and self._fits((), 1):
+        if not traded and self._fits((), 1):
             helped = []
-        elif not self._fits((*sacrificed, *helped), 1):
+        elif not self._fits((*traded, *helped), 1):
             # The model may refuse one of them, and mixed precision may cost more than it saves.
-            refused = self._timeline((*sacrificed, *helped), 1) is None
+            refused = self._timeline((*traded, *helped), 1) is None
             suspects = [h for h in reversed(helped) if refused or "precision" in h.changes]
             without = ([h for h in helped if h is not suspect] for suspect in suspects)
-            fitting = next((rest for rest in without if self._fits((*sacrificed, *rest), 1)), None)
+            fitting = next((rest for rest in without if self._fits((*traded, *rest), 1)), None)
             if fitting is None:
                 return None
             helped = fitting
         for lever in reversed(helped.copy()):
             rest = [other for other in helped if other is not lever]
-            if self._fits((*sacrificed, *rest), 1):
+            if self._fits((*traded, *rest), 1):
                 helped = rest
-        chosen = (*sacrificed, *helped)
+        chosen = (*traded, *helped)
         batch = self._largest_batch(chosen)
         timeline = self._timeline(chosen, batch)
         assert timeline is not None
-        return _Found(sacrificed, tuple(helped), batch, timeline)
+        return _Found(traded, tuple(helped), batch, timeline)
 
     def _largest_batch(self, chosen: tuple[Lever, ...]) -> int:
         """Return the largest that fits. In training it divides the batch, which stays the same."""
@@ -144,7 +150,8 @@ class _Search:
 
     def _changes(self, chosen: Iterable[Lever], batch: int) -> Changes:
         request, changes = self._trials.subject.request, _merged(chosen)
-        if request.training and batch < self._trials.batch:
+        # The optimizers of Keras 2 cannot accumulate gradients.
+        if request.training and batch < self._trials.batch and not is_keras_2(request.model):
             changes["accumulation"] = request.accumulation * -(-self._trials.batch // batch)
         return changes
 

@@ -1,1 +1,1 @@
-"""Timelines of PyTorch steps. Only a PyTorch model causes this package to be imported."""
+"""Timelines of PyTorch steps. Only a model that runs on PyTorch causes it to be imported."""

@@ -48,7 +48,10 @@ class Redirection(TorchFunctionMode):
         return result
 
     def _own(self, tensor: Any) -> Any:
-        """Reached through a closure or a global, the user's weight would be given a gradient."""
+        """Return the twin of a weight or GPU tensor of the user's, and any other as it is.
+
+        A weight that is reached through a closure or a global would otherwise get a gradient.
+        """
         if (
             tensor.is_meta
             and self._recorder.device == "meta"
@@ -65,7 +68,7 @@ class Redirection(TorchFunctionMode):
         return twin
 
     def _keep_values(self, result: Any, args: Any) -> None:
-        """These two constructors write their data without going through an operator."""
+        """Record the result of `torch.tensor` or `as_tensor`, which run no operator."""
         if args and not isinstance(args[0], torch.Tensor):
             self._recorder.adopt([result], self._recorder.kind)
             with torch.utils._python_dispatch._disable_current_modes():

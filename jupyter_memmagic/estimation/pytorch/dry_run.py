@@ -70,12 +70,13 @@ class DryRun:
             yield
 
     @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
-        """For our own work on the user's real tensors."""
+    def _unrecorded(self) -> Iterator[None]:
+        """Stop recording, for our own work on the user's real tensors."""
         with torch._C.DisableTorchFunction(), _disable_current_modes():
             yield
 
     def steps(self) -> Iterator[None]:
+        """Yield for two steps, then repeat the second one's events for the further steps."""
         yield
         start = len(self.timeline.events)
         yield
@@ -111,7 +112,7 @@ class DryRun:
                 return {key: arranged(item) for key, item in part.items()}
             return examples.map_arrays(upload, part)
 
-        with self.aside():
+        with self._unrecorded():
             return arranged(value)
 
 

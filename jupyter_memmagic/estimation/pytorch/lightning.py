@@ -17,7 +17,7 @@ def is_module(model: Any) -> bool:
 
 
 def trains_itself(request: Request) -> bool:
-    """A loss that is given is put on the result of `forward`, as for any module."""
+    """Return whether `training_step` gives the loss. It does unless a loss was passed."""
     model = request.model
     return is_module(model) and request.loss is None and _defines(model, "training_step")
 
@@ -25,8 +25,9 @@ def trains_itself(request: Request) -> bool:
 def loss_of(model: Any, example: Any, target: Any) -> Any:
     if not model.automatic_optimization:
         raise EstimateError(
-            "This LightningModule optimises manually, which needs its Trainer. Pass "
-            "`step(model, example, target, optimizer)` to do one step."
+            "This LightningModule uses manual optimization, which cannot be estimated by itself. "
+            "Write a function `step(model, example, target, optimizer)` that does one step, and "
+            "add `--step step`."
         )
     vars(model).update(dict.fromkeys(("log", "log_dict"), lambda *_, **__: None))
     arguments = (example if target is None else (example, target), 0)
@@ -40,7 +41,7 @@ def loss_of(model: Any, example: Any, target: Any) -> Any:
 
 
 def own_optimizer(model: Any, timeline: Timeline) -> Any:
-    """Return a function of the weights that gives it, or None."""
+    """Return a function that gives the optimizer of `configure_optimizers`, or None."""
     if not _defines(model, "configure_optimizers"):
         return None
     try:

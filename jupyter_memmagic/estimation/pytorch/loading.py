@@ -16,9 +16,10 @@ def layer_name(path: str, module: Any) -> str:
 
 
 def load(model: Any, recorder: Recorder, stored: dict[int, int], pretrained: bool) -> None:
-    """`stored` has the bytes in the checkpoint of each weight that is converted on the card.
+    """Add the model's weights to the timeline.
 
-    With `pretrained`, it is loaded as `from_pretrained` with a `device_map` does it.
+    `stored` has the bytes in the checkpoint of each weight that is converted on the card. With
+    `pretrained`, they are loaded as `from_pretrained` with a `device_map` does it.
     """
     timeline = recorder.timeline
     if pretrained:
@@ -59,7 +60,7 @@ def load(model: Any, recorder: Recorder, stored: dict[int, int], pretrained: boo
 
 
 def size_reservation(timeline: Timeline) -> None:
-    """transformers first takes one block for all the weights, and leaves it in the cache."""
+    """Size the one block that transformers takes for all weights, and leaves in the cache."""
     if timeline.layers[:1] == [_RESERVATION]:
         shares = [block for block, layer in enumerate(timeline.layers) if layer == _RESERVATION]
         total = sum(timeline.sizes[block] for block in shares)

@@ -15,7 +15,7 @@ _TAKE_CLASSES = (torch.nn.CrossEntropyLoss, torch.nn.NLLLoss, torch.nn.MultiMarg
 
 
 def loss_function(wanted: Any) -> Any:
-    """`wanted` may also be a class, or the name of one of PyTorch's losses."""
+    """Return the loss for a function, a class, or the name of one of PyTorch's losses."""
     if isinstance(wanted, str):
         names = [name for name in vars(torch.nn) if name.endswith("Loss")]
         matches = [name for name in names if _spelling(name) == _spelling(wanted)]
@@ -57,7 +57,7 @@ def loss_of(output: Any, target: Any, loss: Any, timeline: Timeline) -> Any:
 
 
 def _try_floats(loss: Any, output: Any, scores: Any) -> Any:
-    """None if the loss refuses a target like the output: it may want class numbers."""
+    """Return the loss for a target like the output, or None if it wants class numbers."""
     try:
         return loss(output, torch.zeros_like(scores, dtype=torch.float32))
     except (RuntimeError, ValueError, IndexError):
@@ -86,7 +86,7 @@ def _scores(output: Any) -> Any:
 
 
 def _heads(output: Any) -> list[Any]:
-    """Tensors nested any deeper are taken for states and caches."""
+    """Return the output's top-level tensors. Deeper ones are taken to be states and caches."""
     parts = list(output.values()) if isinstance(output, Mapping) else output
     if not isinstance(parts, list | tuple):
         return []
@@ -95,7 +95,10 @@ def _heads(output: Any) -> list[Any]:
 
 def _made_up_loss(scores: Any, target: Any, timeline: Timeline) -> Any:
     if target is None:
-        timeline.warn("No loss or target was given, so mean squared error was made up for both.")
+        timeline.warn(
+            "No loss or target was given, so mean squared error was assumed. Pass your target "
+            "after the example, and your loss with `--loss`."
+        )
         # Losses on 16-bit outputs are mostly taken in float32, which costs the most.
         scores = scores.float() if scores.element_size() == 2 else scores
         return functional.mse_loss(scores, torch.zeros_like(scores))

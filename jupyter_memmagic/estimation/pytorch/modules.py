@@ -14,9 +14,9 @@ from jupyter_memmagic.estimation.folding import Fold, unfolded
 from jupyter_memmagic.estimation.hub import generation, kinds, settings
 from jupyter_memmagic.estimation.pytorch import lightning, loading, stacks
 from jupyter_memmagic.estimation.pytorch.dry_run import DryRun
+from jupyter_memmagic.estimation.pytorch.endless_steps import LoopWatch, refuse_generate
 from jupyter_memmagic.estimation.pytorch.losses import loss_function, loss_of
 from jupyter_memmagic.estimation.pytorch.optimizers import PackedOptimizer, recipe, twin_optimizer
-from jupyter_memmagic.estimation.pytorch.patience import Patience, refuse_generate
 from jupyter_memmagic.estimation.pytorch.setup import copy_of, set_up
 from jupyter_memmagic.estimation.pytorch.shapes import tensors_in
 from jupyter_memmagic.estimation.pytorch.twin import Twins, unwrap
@@ -27,9 +27,10 @@ from jupyter_memmagic.estimation.timeline import Fact, Kind, Timeline
 def trace(
     request: Request, batch: int, real: bool = False, fused: bool = True, fold: bool = True
 ) -> Timeline:
-    """With `real`, on the CPU with data. Without `fused`, CUDA's own kernels are not imitated.
+    """Return the timeline of a few steps at this batch size.
 
-    With `fold`, a few of the model's repeated layers stand for all, if that is sound.
+    With `real`, they run on the CPU with data. Without `fused`, CUDA's own kernels are not
+    imitated. With `fold`, a few of the model's repeated layers stand for all, if that is sound.
     """
     model = unwrap(request.model)
     if request.attention is None and settings.uses_flash(model):
@@ -134,13 +135,13 @@ class _Steps:
         return loss
 
     def _run_users_step(self, example: Any, target: Any, optimizer: Any) -> None:
-        request, patience = self._request, Patience()
-        self._dry_run.culprit, self._dry_run.recorder.on_guess = "step function", patience.count
+        request, watch = self._request, LoopWatch()
+        self._dry_run.culprit, self._dry_run.recorder.on_guess = "step function", watch.count
         for inner in settings.inner_models(self._model):
             inner.generate = refuse_generate
         assert request.step is not None
         with (
-            self._model.register_forward_pre_hook(patience.count),
+            self._model.register_forward_pre_hook(watch.count),
             self._precision(),
             torch.set_grad_enabled(request.training),
         ):
@@ -225,7 +226,10 @@ class _Steps:
             recorder.adopt(tensors_in(states), Kind.STATE)
             if paged := getattr(optimizer, "paged_state", None):
                 recorder.adopt(paged, Kind.PAGED)
-                timeline.note("Paged state is counted, though it can spill into host RAM, slowly.")
+                timeline.note(
+                    "The paged optimizer's state is counted, though it can move to RAM when the "
+                    "card is full. That is slow."
+                )
 
         optimizer.register_step_pre_hook(before)
         optimizer.register_step_post_hook(after)

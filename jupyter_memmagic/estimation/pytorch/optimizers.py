@@ -46,7 +46,10 @@ class PackedOptimizer(torch.optim.Optimizer):
 
 
 def twin_optimizer(wanted: Any, model: Any, twins: Twins, anew: bool) -> Any:
-    """With `anew`, an instance gives only its settings, since other weights are trained now."""
+    """Return an optimizer for the twin's weights.
+
+    With `anew`, an instance gives only its settings, since other weights are trained now.
+    """
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     try:
         if isinstance(wanted, str):
@@ -66,6 +69,7 @@ def twin_optimizer(wanted: Any, model: Any, twins: Twins, anew: bool) -> Any:
 
 
 def as_on_a_gpu(optimizer: Any) -> Any:
+    """Return the optimizer, set to update its tensors in the way that it would on a GPU."""
     if _is_bitsandbytes(optimizer):
         return recipe(optimizer)(optimizer.param_groups)
     for group in optimizer.param_groups:
@@ -78,7 +82,7 @@ def as_on_a_gpu(optimizer: Any) -> Any:
 
 
 def recipe(optimizer: Any) -> Any:
-    """Return a function that makes its like for other weights, and does not refer to it."""
+    """Return a function that makes such an optimizer for other weights, and does not keep it."""
     # Accelerate and Lightning wrap the real one.
     optimizer = vars(optimizer).get("optimizer") or vars(optimizer).get("_optimizer") or optimizer
     if _is_bitsandbytes(optimizer):
@@ -111,7 +115,7 @@ def _groups(original: Any, twins: Twins) -> list[dict[str, Any]]:
 
 
 def _named(name: str, model: Any, weights: list[Any]) -> Any:
-    """Take PyTorch's and bitsandbytes' class names, and the names that a `Trainer` knows."""
+    """Return the optimizer for a class name of PyTorch or bitsandbytes, or a `Trainer`'s name."""
     key = re.sub(r"[\s_-]|torch|hf$", "", name.lower().rpartition(".")[2])
     if (found := _PACKED_NAME.fullmatch(key)) and (any(found.group(1, 3, 4)) or key == "lion"):
         bits = 8 if found[4] == "8bit" else 32
@@ -126,6 +130,6 @@ def _named(name: str, model: Any, weights: list[Any]) -> Any:
     if kind := classes.get(key.replace("fused", "")):
         return kind(weights, fused=True) if "fused" in key else kind(weights)
     raise EstimateError(
-        f"There is no optimizer called {name[:40]!r} that can be followed. Try AdamW, SGD, "
+        f"There is no variable or known optimizer called {name[:40]!r}. Try AdamW, SGD, "
         "adamw_torch_fused or paged_adamw_8bit, or pass the optimizer itself."
     )

@@ -11,7 +11,7 @@ _PASSIVE = ("torch::autograd::AccumulateGrad", "CheckpointFunctionBackward")
 
 
 class Places:
-    """Autograd numbers its nodes as it makes them, which tells the module of each."""
+    """Tells which module is running. In the backward pass, autograd's node numbers say which."""
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline

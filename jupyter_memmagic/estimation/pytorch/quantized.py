@@ -10,7 +10,7 @@ _BLOCK, _SCALE_BLOCK = 64, 256
 
 class QuantizedLinear(torch.nn.Module):
     def __init__(self, shape: tuple[int, int], bias: Any, scheme: str, compute_dtype: Any) -> None:
-        """`shape` is the weight's, outputs first. With no `compute_dtype`, the input's is used."""
+        """Take the weight's shape, outputs first. With no `compute_dtype`, use the input's."""
         super().__init__()
         self.out_features, self.in_features = self.shape = shape
         self.scheme, self.compute_dtype = scheme, compute_dtype

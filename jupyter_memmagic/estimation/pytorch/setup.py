@@ -66,7 +66,7 @@ def copy_of(original: Any, folds: list[Fold], twins: Twins) -> Any:
 
 
 def _convert(model: Any, dtype: Any) -> None:
-    """transformers leaves buffers as they are, such as the frequencies of rotary positions."""
+    """Convert the weights to `dtype`. Like transformers, leave its models' buffers alone."""
     if kinds.pretrained(model) is None:
         model.to(dtype)
         return
@@ -82,8 +82,9 @@ def set_checkpointing(model: Any, wanted: bool | None, timeline: Timeline) -> No
     path = None if able else stacks.blocks_path(model)
     if wanted and not able and path is None:
         raise EstimateError(
-            "The model has no list of like blocks to checkpoint. Call "
-            "`torch.utils.checkpoint.checkpoint` in its forward method, and that is followed."
+            "`--checkpointing` needs a list of repeated blocks, and the model has none. Call "
+            "`torch.utils.checkpoint.checkpoint` in its forward method instead: the estimate "
+            "includes that."
         )
     if wanted and path is not None:
         for block in model.get_submodule(path):
@@ -136,13 +137,17 @@ def _quantize(
                 setattr(parent, name, packed)
                 stored[id(packed.weight)] = size_of(weight)
     if any(weight.dim() == 3 and "expert" in name for name, weight in model.named_parameters()):
-        timeline.warn("The experts are no linear layers, so bitsandbytes leaves them as they are.")
+        timeline.warn(
+            "This model's experts are not linear layers, so bitsandbytes does not quantise them."
+        )
     if request.training:
         for weight in model.parameters():
             if weight.is_floating_point() and weight.element_size() == 2:
                 stored[id(weight)] = size_of(weight)
                 weight.data = weight.data.float()
-        timeline.note("`prepare_model_for_kbit_training` makes all that is not quantised float32.")
+        timeline.note(
+            "`prepare_model_for_kbit_training` turns the unquantised layers into float32."
+        )
     return stored
 
 

@@ -45,7 +45,10 @@ def forget() -> None:
 
 @cache
 def effect(operator: Any) -> str:
-    """`view`, `writes` (into its first argument), `each` (of a list), `new` or `other`."""
+    """Return what an operator does to its tensors.
+
+    That is `view`, `writes` (into its first argument), `each` (of a list), `new` or `other`.
+    """
     schema = operator._schema
     name = schema.name.partition("::")[2]
     if name.startswith(("_foreach_", "_fused_")) and not schema.returns:

@@ -25,7 +25,7 @@ def shielded(twins: Twins) -> Iterator[None]:
         return any(id(weight) in twins.pairs for weight in weights)
 
     def refuse_original(optimizer: Any, *_: Any) -> None:
-        """The user's own optimizer would count the step and make its state."""
+        """Raise if the user's own optimizer is stepped, which would change its state."""
         if is_users(optimizer):
             raise EstimateError(
                 "The step function updates your real optimizer. Use the model and the optimizer "

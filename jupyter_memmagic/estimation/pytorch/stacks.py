@@ -64,7 +64,7 @@ def _best_fold(path: str, shapes: list[Any]) -> Fold | None:
 
 
 def _shape(layer: Any) -> list[Any]:
-    """All that may make one layer differ from another."""
+    """Return all that may make one layer differ from another."""
     return [
         (
             type(module),

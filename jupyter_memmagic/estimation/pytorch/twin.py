@@ -65,7 +65,9 @@ def unwrap(model: Any) -> Any:
     if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return unwrap(model.module)
     if isinstance(model, torch.jit.ScriptModule):
-        raise EstimateError("A TorchScript model cannot be followed. Pass the module it came from.")
+        raise EstimateError(
+            "A TorchScript model cannot be estimated. Pass the module it came from."
+        )
     if any(type(module).__name__.startswith(_SHARDED) for module in model.modules()):
         raise EstimateError(
             "The model is sharded by FSDP already. Pass it as it was before, or built on the meta "

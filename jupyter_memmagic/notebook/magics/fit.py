@@ -1,4 +1,4 @@
-"""`%memfit`."""
+"""`%memfit`: reads its line, calls `estimate` and shows the answer."""
 
 import ast
 import os
@@ -49,7 +49,7 @@ _SYNTAX = Syntax("memfit", tuple(_FLAGS), (*_EVALUATED, *_LITERAL), takes_code=T
 
 @magics_class
 class FitMagics(Magics):
-    """Will it fit."""
+    """The magic that estimates whether a model fits a GPU."""
 
     @no_var_expand
     @needs_local_scope
@@ -61,40 +61,45 @@ class FitMagics(Magics):
 
             %memfit MODEL [X] [Y] [options]
 
-        MODEL is a variable, a Trainer, or a transformers model's Hub name or folder. X and Y
-        are one batch, the whole data set or a loader. They, the numbers and the values of
-        --loss, --optimizer, --step and --lora are Python expressions. A transformers model, or a
-        Keras model that knows its input, needs no X.
+        MODEL is your model or Trainer, or the Hub name or folder of a transformers model.
+        X is the input and Y the target: one batch, the whole data set or a loader. A
+        transformers model needs no X, nor does a Keras model with a fixed input.
+        X, Y, numbers and the values of --loss, --optimizer, --step and --lora may be any
+        Python expression.
 
         Options:
 
         --gpu CARD
-            A name or a size: "RTX 2070 SUPER", T4, 8GB, "2x T4". Else the cards present.
-        --batch N, --accumulate N
-            The batch size on each card: a loader's own, 1 for a name, else 32. The batches in
-            one update.
-        --seq N, --new-tokens N
-            The tokens in a sample. With --new-tokens, that is the prompt of ``generate``.
-        --dtype float32|float16|bfloat16, --quantize nf4|nf4-double|int8
-            The type of the weights.
-        --lora RANK, --lora-targets q_proj,v_proj|all-linear
-            Train adapters only. RANK may be a LoraConfig.
-        --checkpointing
-            Recompute activations in the backward pass.
-        --attention eager|sdpa|efficient|flash
-            How a transformers model attends.
-        --devices N, --strategy ddp|fsdp|zero1|zero2|split
-            Several cards.
-        --loss LOSS, --optimizer OPTIMIZER
-            Else a compiled Keras model's own; for PyTorch, a made-up loss and Adam.
+            A name or a size: "RTX 2070 SUPER", T4, 8GB, "2x T4". The default is this
+            machine's card, or a list of common sizes.
+        --batch N
+            The batch size on each card. The default is a loader's own, 1 for a name, else 32.
+        --accumulate N
+            How many batches make one update of the weights.
+        --loss LOSS, --optimizer OPTIMIZER, --target Y
+            What you train with. The default is the model's own, or else a common loss and Adam.
         --inference
-            No gradients and no optimizer.
+            Estimate prediction, not training.
         --amp, --precision float32|float16|bfloat16
-            Mixed precision. --amp is --precision float16.
+            Use mixed precision. --amp is --precision float16.
+        --seq N
+            The number of tokens in a sample, or in the prompt.
+        --new-tokens N
+            Estimate ``generate``, for this many new tokens.
+        --dtype float32|float16|bfloat16, --quantize nf4|nf4-double|int8
+            How the weights are stored.
+        --lora RANK, --lora-targets q_proj,v_proj|all-linear
+            Train only LoRA adapters, on these layers. RANK may be a LoraConfig.
+        --checkpointing
+            Save memory by computing activations again in the backward pass.
+        --attention eager|sdpa|efficient|flash
+            The attention code of a transformers model.
+        --devices N, --strategy ddp|fsdp|zero1|zero2|split
+            The number of cards, and how they share the work.
         --zero-grad before_forward|before_backward|after_step
-            Where your PyTorch loop clears the gradients.
+            Where your PyTorch loop calls ``zero_grad``.
         --step FUNCTION
-            Your own PyTorch step, called with (model, example, target, optimizer).
+            Your own PyTorch training step, called with (model, example, target, optimizer).
         --measure
             Also run real steps on this machine's GPU, to find the largest batch that runs.
         -o NAME
@@ -128,6 +133,7 @@ class FitMagics(Magics):
 
 
 def _arguments(line: str, names: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `estimate` for a line, and under `output` the name after `-o`."""
     arguments: dict[str, Any] = {}
     places, in_card = ["model", "example", "target"], False
     # How the user wrote the model and the optimizer, for the code of the plans.
@@ -160,7 +166,7 @@ def _arguments(line: str, names: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(
             "%memfit needs a model and an example of its input, as in "
             '`%memfit model x [y] --batch 64 --gpu "RTX 3090"`, or a name, as in '
-            "`%memfit Qwen/Qwen2.5-7B --seq 2048 --lora 16`. `%memfit?` has the rest."
+            "`%memfit Qwen/Qwen2.5-7B --seq 2048 --lora 16`. Run `%memfit?` for help."
         )
     word = written["model"]
     is_name = _is_a_name(word, names, alone=len(places) == 2)
@@ -183,7 +189,10 @@ def _is_a_name(word: str, names: dict[str, Any], alone: bool) -> bool:
 
 
 def _continues_a_card(word: str, places_left: int, names: dict[str, Any]) -> bool:
-    """A card's name may come without quotes, where the word cannot be the model or its example."""
+    """Return whether the word is the rest of a card's name that has no quotes.
+
+    It is if it cannot be the model or its example.
+    """
     return places_left < 2 or (places_left == 2 and re.split(r"\W", word)[0] not in {*names, ""})
 
 

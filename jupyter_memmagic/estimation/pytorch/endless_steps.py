@@ -9,8 +9,8 @@ from jupyter_memmagic.estimation.request import EstimateError
 _CPU_S, _ROUNDS = 5.0, 64
 
 
-class Patience:
-    """Counts the model's calls, and the values that were read as 0, on which a loop may wait."""
+class LoopWatch:
+    """Raises when a step function has called the model or read a value for too long."""
 
     def __init__(self) -> None:
         self._rounds, self._started = 0, time.thread_time()
@@ -19,14 +19,14 @@ class Patience:
         self._rounds += 1
         if self._rounds > _ROUNDS and time.thread_time() - self._started > _CPU_S:
             raise EstimateError(
-                f"The step function had not ended after {self._rounds:,} rounds. Tensors have no "
-                "values here, so a loop that waits for one never ends. Make it one step on one "
-                "batch."
+                f"The step function had not ended after {self._rounds:,} rounds. In an estimate "
+                "tensors hold no data, so a loop that waits for a value never ends. Make the "
+                "function do one step on one batch."
             )
 
 
 def refuse_generate(*_: Any, **__: Any) -> None:
     raise EstimateError(
-        "`generate` stops on the values of its tokens, and there are none here. Leave out the "
-        "step function, and give `--new-tokens N` (`new_tokens=N`)."
+        "`generate` cannot run inside a step function, because tensors hold no data in an "
+        "estimate. Leave out the step function, and give `--new-tokens N` (`new_tokens=N`)."
     )
