@@ -59,7 +59,7 @@ def _measured_room(estimate: Estimate) -> Fit | None:
     if (measured := estimate.measured) is None:
         return None
     size = measured.room_bytes + estimate.context_bytes
-    return Fit("free on the card, plus the CUDA context", size, measured.estimated_max_batch)
+    return Fit("free + CUDA context", size, measured.estimated_max_batch)
 
 
 def _verdict(estimate: Estimate) -> Iterator[Block]:
@@ -180,7 +180,7 @@ def _parts(estimate: Estimate) -> list[Row]:
 
 def _growth(estimate: Estimate) -> str:
     sample, fixed = format_size(estimate.sample_bytes), format_size(estimate.fixed_bytes)
-    return f"Each sample in a batch adds {sample} of tensors, and {fixed} is needed at any size."
+    return f"Each sample adds {sample} of tensors, and {fixed} is needed at any batch size."
 
 
 def _data(estimate: Estimate) -> str:

@@ -11,7 +11,7 @@ _NOTABLE_SHARE = 0.02
 
 
 def measurement_page(measured: Measurement, estimate: Estimate | None = None) -> list[Block]:
-    heading = [Text(title, "faint") for title in ("", "measured", "estimated", "error")]
+    heading = [Text(title, "faint") for title in ("", "measured", "estimated", "difference")]
     return [
         Prose(_verdict(measured), "strong" if measured.max_batch else "warning"),
         Table([heading, *_rows(measured, estimate)], right=(1, 2, 3)),

@@ -148,11 +148,13 @@ def step_rows(
 def legend(report: Report) -> list[Block]:
     steps, columns, unused = list(_all_steps(report)), used_columns(report), _unused(report)
     texts = {column.text(step)[0] for step in steps for column in columns}
+    peaks = [COLUMNS[key].title for key in _IF_USED if key not in unused]
     meanings = [
         "delta: RAM that the cell kept",
         "rise: the most that it added at one time",
         "peak: the kernel's highest RAM",
         "committed: change in the memory asked for, used or not",
+        f"{', '.join(peaks)}: peak use" * bool(peaks),
         f"{STILL} under 1 MiB" * (STILL in texts),
         f"{wording.SAMPLED} sampled" * (wording.SAMPLED in texts),
         f"{UNKNOWN} unknown" * (UNKNOWN in texts),
