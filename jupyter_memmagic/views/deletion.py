@@ -51,6 +51,10 @@ def outcome_page(release: Release, plan: Deletion) -> list[Block]:
         if release.survivors and not plan.kept_bytes:
             cause = f"Something that we cannot see still refers to `{release.survivors[0]}`."
         blocks.append(Prose(f"{format_size(missing)} did not come back. {cause}"))
+    elif (
+        -missing >= max(_NOTABLE_BYTES, plan.bytes / 4) and plan.is_complete and not plan.is_opaque
+    ):
+        blocks.append(Prose("That includes unused memory from earlier cells.", "faint"))
     return blocks
 
 
@@ -68,4 +72,6 @@ def _advice(plan: Deletion, kept: list[Pin], dry_run: bool) -> str:
     names = [pin.name for pin in kept if pin.name.isidentifier()][:_KEPT_SHOWN]
     whole = f"`%memfree {' '.join([*plan.names * dry_run, *names])}`"
     advice = "; ".join(entries) if len(entries) == len(kept) else whole if names else ""
-    return "These are left as they are." + f" To free that too: {advice}." * bool(advice)
+    is_worth_it = bool(advice) and plan.kept_bytes >= _NOTABLE_BYTES
+    left = "These are left as they are, since you may still need them."
+    return left + f" Only if you do not, run {advice}." * is_worth_it

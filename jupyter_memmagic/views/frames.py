@@ -34,8 +34,10 @@ def retyping_advice(retyping: Retyping, is_shared: bool) -> list[Block]:
     unchecked = sum(not column.checked for column in columns)
     if saving >= min(MIB, max(MIB / 16, size / 4)) and retyping.code:
         condition = ", once nothing else holds the old columns" * is_shared
+        if retyping.cautions:
+            blocks.append(Prose("Take care: smaller types can change your results.", "warning"))
+            blocks += [Prose(caution) for caution in retyping.cautions]
         blocks += [Prose(f"To save {format_size(saving)}{condition}:"), Code(retyping.code)]
-        blocks += [Prose(caution) for caution in retyping.cautions]
         if retyping.reading_option:
             blocks.append(
                 Prose("If it comes from a file, pass this to `read_csv` to lower the peak too:")

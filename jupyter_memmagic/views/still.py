@@ -74,8 +74,8 @@ def _page(snapshot: Update, in_cell: bool) -> list[Block]:
         [Text(f"  {shorten(one['name'], 24)}"), Text(_held(one["bytes"], one["device"]), "faint")]
         for one in _variables(journal)
     ]
-    hint = " Run this cell for the live view." * in_cell
-    return [Table(rows), Prose(f"As of {_when(snapshot)}.{hint}", "faint")]
+    hint = "Run this cell for the live view." if in_cell else "This copy does not update."
+    return [Table(rows), Prose(f"As of {_when(snapshot)}. {hint}", "faint")]
 
 
 def _held(size: int, device: str) -> str:

@@ -57,7 +57,8 @@ def _headline(trace: Trace) -> list[Row]:
 
 
 def _details(trace: Trace) -> list[Block]:
-    return [*worker_table(trace.workers), *process_table(trace.processes), *details(trace)]
+    call = peak_call(trace) if trace.findings else []  # A finding says more, so it comes first.
+    return [*worker_table(trace.workers), *process_table(trace.processes), *call, *details(trace)]
 
 
 def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
@@ -78,7 +79,7 @@ def _overview(trace: Trace, headline: list[Row]) -> list[Block]:
         blocks += [Table([[Text("Variables that changed:", "faint")]]), change_table(variables)]
     if picture := sparkline(trace):
         blocks.insert(1 if headline else 0, picture)
-    blocks += peak_call(trace)
+    blocks += [] if trace.findings else peak_call(trace)
     figures = (text.content for table in tables for row in table.rows for text in row)
     if any(content.startswith(("~+", "~-", "peak ~")) for content in figures):
         blocks.append(

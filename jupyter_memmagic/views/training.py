@@ -84,7 +84,11 @@ def peak_call(trace: Trace) -> list[Block]:
     is_told = trace.stacks or any(phase.at_peak for phase in trace.phases)
     if is_told or not trace.peak_frames or (trace.host.rise_bytes or 0) < _PEAK_BYTES:
         return []
-    outer, inner = trace.peak_frames[0], trace.peak_frames[-1]
+    # Decorators' wrappers and Python's own import code have names that tell a user nothing.
+    named = [frame for frame in trace.peak_frames if "<" not in frame.function + frame.file]
+    if not named or trace.peak_frames[0].file.startswith("<frozen importlib"):
+        return []
+    outer, inner = named[0], named[-1]
     within = "" if outer is inner else f", inside `{shorten(outer.function, 60)}`"
     call = f"`{shorten(inner.function, 60)}` ({shorten(inner.place, 80)})"
     return [Prose(f"Running at the peak: {call}{within}.", "faint")]

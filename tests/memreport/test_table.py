@@ -146,6 +146,11 @@ def test_the_headline_agrees_with_the_row_that_it_names():
     assert headline(report).content.endswith("RAM peaked at 611 MiB; cell 1 took it to 608 MiB.")
 
 
+def test_the_headline_names_the_largest_rise_if_that_made_no_peak():
+    report = report_of(cell(1, host=usage(100, 700, 800)), cell(2, host=usage(700, 900, 900)))
+    assert headline(report).content.endswith("at 900 MiB. The largest rise was 700 MiB, in cell 1.")
+
+
 def test_a_title_shows_that_imports_came_first():
     report = report_of(cell(1, "import keras\nN = 4", 9), cell(2, "N = 4\nimport keras"))
     assert [row.partition(" ·")[0] for row in rows(report)[1:3]] == ["1 import…; N = 4", "2 N = 4"]

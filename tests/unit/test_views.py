@@ -8,10 +8,15 @@ from xml.etree import ElementTree
 import pytest
 
 from jupyter_memmagic.records.curve import Curve, thin
+from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.gpu import Allocator, Gpu
+from jupyter_memmagic.records.holder import Deletion, Pin, Release
+from jupyter_memmagic.records.stack import Frame
 from jupyter_memmagic.records.trace import Limit, Line, Stage, Trace
 from jupyter_memmagic.records.units import format_duration, format_size
 from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.views import text as plain_text
+from jupyter_memmagic.views.deletion import plan_page
 from tests.support.sizes import GIB, MIB
 
 HOSTILE = '<img src=x onerror="a()">&$x$\x1b[2J\x00\ud800'
@@ -70,6 +75,33 @@ def test_samples_that_miss_much_of_a_loop_say_so(in_loop, admitted):
     ]
     text = repr(Trace(host=usage(0, 300, 300), lines=lines))
     assert (f"line 2 were sampled, and explain only {in_loop} of 300 MiB." in text) == admitted
+
+
+def test_the_call_at_the_peak_is_named_only_where_that_helps():
+    def trace(*calls, **fields):
+        frames = [Frame(function, file, 1) for function, file in calls]
+        return Trace(host=usage(0, 300, 300), peak_frames=frames, **fields)
+
+    fitting = [("check.<locals>.wrapper", "base.py"), ("fit", "forest.py"), ("grow", "tree.py")]
+    assert "`grow` (tree.py line 1), inside `fit`." in repr(trace(*fitting))
+    importing = trace(("_find_and_load", "<frozen importlib._bootstrap>"), ("setup", "torch.py"))
+    assert "Running at" not in importing._repr_html_()
+    found = trace(*fitting, findings=[Finding("code", "summary", "advice")])
+    assert "Running at" not in repr(found) and "Running at" in found._repr_html_()
+
+
+@pytest.mark.parametrize(("kept", "is_offered"), [(2, False), (64, True)])
+def test_deleting_more_variables_is_offered_only_for_much_memory(kept, is_offered):
+    pins = [Pin("df", "keep", "it has other data", kept * MIB)]
+    page = plan_page(Deletion(["x"], 200 * MIB, kept * MIB, pins, True, False), dry_run=False)
+    assert ("`%memfree df`" in plain_text.render(page)) == is_offered
+
+
+@pytest.mark.parametrize(("returned", "is_explained"), [(205, False), (900, True)])
+def test_returning_more_than_was_deleted_is_explained(returned, is_explained):
+    deletion = Deletion(["x"], 200 * MIB, 0, [], True, False)
+    release = Release(False, {"x": (returned * MIB, None)}, GIB, deletion)
+    assert ("from earlier cells" in repr(release)) == is_explained
 
 
 def test_a_still_cell_gets_one_line_and_no_plot():

@@ -94,6 +94,9 @@ def headline(report: Report) -> Prose:
             sentence += f" RAM peaked in {place(first)} at {highest}{room}."
         else:
             sentence += f" RAM peaked at {highest}{room}; {place(first)} took it to {own}."
+        worst = max(report.steps, key=lambda step: step.host.rise_bytes or 0)
+        if (rise := worst.host.rise_bytes or 0) > (first.host.rise_bytes or 0) + SAME_BYTES:
+            sentence += f" The largest rise was {format_size(rise)}, in {place(worst)}."
     return Prose(sentence, "strong")
 
 
