@@ -49,6 +49,16 @@ def test_a_long_table_keeps_findings_and_the_largest():
     assert shown[4].startswith("And 196 more")
 
 
+def test_the_top_cells_include_a_fixed_one_and_no_error_that_took_nothing():
+    runs = [("typo", 0, "error"), ("big()", 500, "ok"), ("some()", 50, "ok"), ("big()", 1, "ok")]
+    traces = [
+        cell(n, source, rise, status=status, cell_id=source)
+        for n, (source, rise, status) in enumerate(runs, 1)
+    ]
+    shown = "\n".join(rows(report_of(*traces), top=2))
+    assert "↳ was" in shown and "typo" not in shown and "some()" not in shown
+
+
 def test_stages_and_blocks_come_below_their_cell():
     stages = [Stage(n, at, usage(100, 100, 120), Usage()) for n, at in (("a", 0.25), ("b", 1))]
     whole = cell(

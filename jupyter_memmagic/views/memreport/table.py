@@ -197,8 +197,10 @@ def _is_still(step: Step) -> bool:
     """Return whether a cell is known to have moved nothing, and has nothing else to tell."""
     if step.parts or step.host.delta_bytes is None or step.execution_count is None:
         return False
-    runs = filter(None, [step, step.earlier])
-    return all(max(_movement(run), movement(run.committed)) < wording.NOISE_BYTES for run in runs)
+    return all(
+        not _remarks(run) and max(_movement(run), movement(run.committed)) < wording.NOISE_BYTES
+        for run in filter(None, [step, step.earlier])
+    )
 
 
 def _folded_row(steps: list[Step]) -> Row:
@@ -238,6 +240,7 @@ def _all_steps(report: Report) -> Iterator[Step]:
 
 
 def _movement(step: Step) -> int:
-    """Return a step's rank. One that failed or has a finding outranks any size."""
-    usages = (step.host, step.swap, step.workers, step.gpu, step.tensors)
-    return max(map(movement, usages)) + sys.maxsize * bool(_remarks(step))
+    """Return a step's rank by the larger of its two runs. A finding or a death outranks size."""
+    runs = list(filter(None, [step, step.earlier]))
+    usages = [u for run in runs for u in (run.host, run.swap, run.workers, run.gpu, run.tensors)]
+    return max(map(movement, usages)) + sys.maxsize * bool(step.findings or step.status == "died")
