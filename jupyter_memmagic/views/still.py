@@ -1,4 +1,4 @@
-"""What stands in a saved notebook where the live view was."""
+"""The summary that a saved notebook shows in place of the live view."""
 
 import time
 
@@ -16,7 +16,7 @@ _MATERIAL_BYTES = 16 * MIB
 
 
 def still_summary(snapshot: Update, in_cell: bool) -> tuple[str, str]:
-    """Text and HTML. Beside a live sidebar, the still stays in view."""
+    """Return the summary as text and HTML. With `in_cell`, it says how to get the live view."""
     page = _page(snapshot, in_cell)
     return text.render(page), html.render(page)
 
@@ -74,8 +74,8 @@ def _page(snapshot: Update, in_cell: bool) -> list[Block]:
         [Text(f"  {shorten(one['name'], 24)}"), Text(_held(one["bytes"], one["device"]), "faint")]
         for one in _variables(journal)
     ]
-    hint = " Run this cell for the live view." * in_cell
-    return [Table(rows), Prose(f"As of {_when(snapshot)}.{hint}", "faint")]
+    hint = "Run this cell for the live view." if in_cell else "This copy does not update."
+    return [Table(rows), Prose(f"As of {_when(snapshot)}. {hint}", "faint")]
 
 
 def _held(size: int, device: str) -> str:

@@ -49,6 +49,16 @@ def test_a_long_table_keeps_findings_and_the_largest():
     assert shown[4].startswith("And 196 more")
 
 
+def test_the_top_cells_include_a_fixed_one_and_no_error_that_took_nothing():
+    runs = [("typo", 0, "error"), ("big()", 500, "ok"), ("some()", 50, "ok"), ("big()", 1, "ok")]
+    traces = [
+        cell(n, source, rise, status=status, cell_id=source)
+        for n, (source, rise, status) in enumerate(runs, 1)
+    ]
+    shown = "\n".join(rows(report_of(*traces), top=2))
+    assert "↳ was" in shown and "typo" not in shown and "some()" not in shown
+
+
 def test_stages_and_blocks_come_below_their_cell():
     stages = [Stage(n, at, usage(100, 100, 120), Usage()) for n, at in (("a", 0.25), ("b", 1))]
     whole = cell(
@@ -146,6 +156,11 @@ def test_the_headline_agrees_with_the_row_that_it_names():
     assert headline(report).content.endswith("RAM peaked at 611 MiB; cell 1 took it to 608 MiB.")
 
 
+def test_the_headline_names_the_largest_rise_if_that_made_no_peak():
+    report = report_of(cell(1, host=usage(100, 700, 800)), cell(2, host=usage(700, 900, 900)))
+    assert headline(report).content.endswith("at 900 MiB. The largest rise was 700 MiB, in cell 1.")
+
+
 def test_a_title_shows_that_imports_came_first():
     report = report_of(cell(1, "import keras\nN = 4", 9), cell(2, "N = 4\nimport keras"))
     assert [row.partition(" ·")[0] for row in rows(report)[1:3]] == ["1 import…; N = 4", "2 N = 4"]
@@ -184,7 +199,7 @@ def test_cells_that_moved_nothing_are_folded_unless_all_are_asked_for():
     unknown, failed = cell(5, "u", host=Usage()), cell(6, "f", status="error")
     still = [cell(n, f"s{n}") for n in (1, 2, 3)]
     report = report_of(*still, cell(4, "big", rise=50), unknown, failed, cell(7, "alone"))
-    assert rows(report)[1] == "1-3 3 cells moved nothing, 3.0 s"
+    assert rows(report)[1] == "1-3 3 cells with no change, 3.0 s"
     assert [row.split()[1] for row in rows(report)[2:6]] == ["big", "u", "f", "alone"]
     for options in ({"top": None}, {"sort": "time"}):
-        assert "moved nothing" not in " ".join(rows(report, **options))
+        assert "no change" not in " ".join(rows(report, **options))
