@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from jupyter_memmagic.estimation import examples, overhead, parallel
+from jupyter_memmagic.estimation import examples, overhead, parallel, sizing
 from jupyter_memmagic.estimation.alternatives import alternatives
 from jupyter_memmagic.estimation.cards import Card, find_card
 from jupyter_memmagic.estimation.hub import kinds
@@ -104,8 +104,11 @@ def answer(
 def with_measurement(estimate: Estimate, measured: Measurement, card: Card | None) -> Estimate:
     """Add what real steps showed, with a curve over the batch sizes that had room."""
     assert isinstance(estimate._sizer, Limits)
-    curve = _curve(estimate._sizer.sizer(card), estimate.batch_size, measured.max_batch, card)
-    return replace(estimate, measured=measured, curve=curve)
+    sizer, room = estimate._sizer.sizer(card), measured.room_bytes + estimate.context_bytes
+    # On this very card: one that is given by the room's size would have another context.
+    safe = sizing.largest(lambda size: sizer.safe(size, card), room, 1, 2)
+    curve = _curve(sizer, estimate.batch_size, measured.max_batch, card)
+    return replace(estimate, measured=replace(measured, estimated_max_batch=safe), curve=curve)
 
 
 def _best_guess(trials: Trials, card: Card | None, caveats: list[str]) -> Figures:

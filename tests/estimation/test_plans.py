@@ -66,6 +66,16 @@ def test_after_a_measurement_the_plot_and_the_remedies_are_for_the_room_that_was
     assert re.search(r"gradient accumulation.* fits\n", str(answer))
 
 
+def test_the_safe_batch_for_the_room_is_that_of_the_measured_card():
+    def on_h100(batch):
+        return mm.estimate(blocks(2), torch.zeros(1, 4096, 256), batch_size=batch, gpu="H100")
+
+    whole = on_h100(8)
+    room, measured = GIB + whole.context_bytes, Measurement(30, 31, None, 0, None, GIB, 0)
+    safe = with_measurement(whole, measured, find_card("H100")).measured.estimated_max_batch
+    assert on_h100(safe).safe_bytes <= room < on_h100(safe + 1).safe_bytes
+
+
 def test_pasted_checkpointing_gives_the_figure_of_its_plan():
     model, x = blocks(), torch.zeros(1, 80_000, 256)
     plan = mm.estimate(model, x, batch_size=1, gpu="2.25GB").plans[0]

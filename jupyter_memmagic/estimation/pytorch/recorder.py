@@ -127,7 +127,10 @@ class Recorder(TorchDispatchMode):
         if self.layers:
             if not self.must_guess:
                 raise self._missing("it reads a tensor's values")
-            self.timeline.warn("The model reads values that its weights lack: 0 was assumed.")
+            self.timeline.warn(
+                "The model looks at its own results while it runs. An estimate has no real "
+                "values, so 0 was used, and the figure is approximate."
+            )
             self.timeline.traits.add("approximate")
         self.on_guess()
         zeros = map_tensors(lambda t: torch.zeros((), dtype=t.dtype).expand(t.shape), args)
