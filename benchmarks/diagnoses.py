@@ -92,7 +92,7 @@ def score(problem, run, fixed):
     promises = [one["saving_bytes"] for one in findings if one["saving_bytes"] is not None]
     return Score(
         name=problem.name,
-        size=abs(size / MIB - problem.mib) <= SIZE_TOLERANCE * problem.mib,
+        size=is_right_size(problem, size),
         line=problem.culprit in blamed_places(run),
         holder=problem.holder and any(problem.holder in name for name in holders(run.trace)),
         fix=any(word in text for word in problem.fix_words for text in advice),
@@ -104,6 +104,10 @@ def score(problem, run, fixed):
         growth_saved_bytes=_host(run.trace, "delta_bytes") - _host(fixed.trace, "delta_bytes"),
         reports={"problem": run.report, "fixed": fixed.report},
     )
+
+
+def is_right_size(problem, size):
+    return abs(size / MIB - problem.mib) <= SIZE_TOLERANCE * problem.mib
 
 
 def taken(trace):

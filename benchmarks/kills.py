@@ -1,6 +1,5 @@
-"""Kills kernels at random moments and checks their journals: `python -m benchmarks.kills`."""
+"""Kills kernels at random moments and checks their journals."""
 
-import argparse
 import os
 import random
 import signal
@@ -9,6 +8,7 @@ import time
 from jupyter_memmagic.failures.crashes import find_crashes
 from tests.support.kernel import Kernel, wait_until
 
+KILLS = 200
 # Each cell notes in a file that it is running, as the truth to check against.
 CELL = """os.write(truth, b'{count} ')
 held = b'x' * {size}
@@ -17,7 +17,7 @@ os.write(truth, b'- ')"""
 
 
 def kill_once(chance, with_recorder):
-    """Returns whether the report names the right cell, and how many seconds are lost."""
+    """Return whether the report names the right cell, and how many seconds are lost."""
     with Kernel() as kernel:
         kernel.trace("import os, time\ntruth = os.open('truth', os.O_WRONLY | os.O_CREAT)")
         (recorder,) = kernel.recorders()
@@ -42,14 +42,8 @@ def kill_once(chance, with_recorder):
         return right, killed_at - sampled_at
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
-    kills, chance = parser.parse_args().kills, random.Random(0)
-    results = [kill_once(chance, with_recorder=number % 2) for number in range(kills)]
-    right, lost = sum(right for right, _ in results), max(lost for _, lost in results)
-    print(f"{right} of {kills} journals open and name the right cell; at most {lost:.3f} s lost")
-
-
-if __name__ == "__main__":
-    main()
+def run(results, options):
+    kills, chance = 4 if options.quick else KILLS, random.Random(0)
+    runs = [kill_once(chance, with_recorder=number % 2) for number in range(kills)]
+    results.table("Kernels killed", "Reports that name the right cell", "Readings lost, at most")
+    results.row(kills, sum(right for right, _ in runs), f"{max(lost for _, lost in runs):.2f} s")

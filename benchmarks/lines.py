@@ -1,96 +1,74 @@
-"""How exact lines are, and what they, phases and `--deep` cost: `python -m benchmarks.lines`.
-
-MEMMAGIC_TEST_PYTHON chooses the kernel's Python.
-"""
+"""How much of a cell's growth each tool puts on the line that made it."""
 
 import itertools
 import statistics
-from functools import partial
+import sys
 
-from benchmarks.speed import steady_timer
-from benchmarks.timing import interleave, run_parts
-from benchmarks.tools import MEMRAY
-from tests.support.kernel import Kernel
-from tests.support.line_cases import ALLOCATIONS, NEIGHBOURS, SETUP, SHAPES, shares
+from benchmarks.pythons import NEWER_RELEASES, THIS_RELEASE, bare_kernel, python_for
+from benchmarks.tools import OURS
+from tests.support.line_cases import ALLOCATIONS, NEIGHBOURS, SETUP, SHAPES, prepare, shares
 
-WORK = {
-    "60 µs lines": "def work():\n    for i in range(14_000):\n"
-    + "        sum(range(5000))\n" * 3
-    + "work()",
-    "the tightest loop": "def work():\n    for i in range(130_000_000):\n        pass\nwork()",
-    "small functions": "def add(a):\n    return a + 1\n"
-    + "n = 0\nfor i in range(24_000_000):\n    n = add(n)",
-    "Python-heavy pandas": "for i in range(4500):\n"
-    + "    table[table.a > i % 50].b.sum()\n    table.assign(c=i)",
-}
-TABLE = "import pandas as pd\ntable = pd.DataFrame({'a': range(100), 'b': 1.0})"
-TRAINING = {
-    "a Trainer": "trainer.train();",
-    "steps of 0.4 ms": "for i in range(6000):\n    optimizer.zero_grad()\n"
-    + "    tiny(batch).sum().backward()\n    optimizer.step()",
-}
-MODELS = """import torch, transformers
-torch.set_num_threads(1)
-tiny = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
-optimizer, batch = torch.optim.Adam(tiny.parameters()), torch.ones(16, 32)
-config = transformers.GPT2Config(n_layer=2, n_embd=128, n_head=2, vocab_size=2000)
-rows = [dict(input_ids=x, labels=x) for x in torch.randint(0, 2000, (200, 64))]
-arguments = transformers.TrainingArguments(
-    "out", max_steps=25, report_to=[], save_strategy="no", disable_tqdm=True, use_cpu=True
-)
-trainer = transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=rows)
-trainer.train()"""
-DEEP = {
-    "Python-heavy pandas": WORK["Python-heavy pandas"].replace("4500", "2000"),
-    "a Trainer": TRAINING["a Trainer"],
-}
-TRACED = {"control": "", "traced": "%%memtrace --quiet\n"}
+CASES = list(itertools.product(ALLOCATIONS, NEIGHBOURS))
+# memory_profiler reads RAM after every line, which takes minutes where a Python loop is quick.
+WITHOUT_QUICK_LOOPS = list(itertools.product(ALLOCATIONS[:3], NEIGHBOURS[:2] + NEIGHBOURS[3:]))
+PEER_SETUP = "from benchmarks.peer_lines import Script"
+LIMIT_S = 60
 
 
-def blame(rounds):
-    print("| Where | Right line | Wrong line |\n|---|---|---|")
+def _ask(kernel, method, *case):
+    code, culprit, module = prepare(kernel, *case)
+    kernel.do(f"answer = Script('pass', {code!r}, {[module] if module else []}).{method}")
+    return kernel.get("answer"), culprit
+
+
+def memray_shares(kernel, where, allocation, neighbour):
+    answer, culprit = _ask(kernel, "under_memray()", where, allocation, neighbour)
+    total = sum(size for size, _ in answer["kept"])
+    return [
+        sum(size for size, stack in answer["kept"] if line in stack) / total
+        for line in (culprit, neighbour)
+    ]
+
+
+def line_profiler_shares(kernel, where, allocation, neighbour):
+    answer, culprit = _ask(kernel, f"under_line_profiler({LIMIT_S})", where, allocation, neighbour)
+    assert answer["ended"]
+    return [
+        sum(size for size, text in answer["increments"] if text == line) / answer["growth"]
+        for line in (culprit, neighbour)
+    ]
+
+
+def mean_shares(measure, setup, python, cases):
+    """Return the mean share on the right line for each shape, and the worst on a wrong line."""
+    right, wrong = [], []
     for where in SHAPES:
-        with Kernel() as kernel:
-            kernel.do(SETUP)
-            cases = list(itertools.product(ALLOCATIONS, NEIGHBOURS)) * max(1, rounds // 16)
-            runs = [shares(kernel, where, what, beside) for what, beside in cases]
-            right, wrong = map(statistics.mean, zip(*runs, strict=True))
-            print(f"| {where} | {right:.0%} | {wrong:.1%} |")
+        with bare_kernel(f"{setup}\n{SETUP}", python) as kernel:
+            runs = [measure(kernel, where, *case) for case in cases]
+        for means, column in zip((right, wrong), zip(*runs, strict=True), strict=True):
+            # So that too much in one cell cannot make up for too little in another.
+            means.append(statistics.mean(min(1, max(0, share)) for share in column))
+    return right, max(wrong)
 
 
-def compare(setup, work, magics, rounds):
-    """Print each magic's work over the plain cell's: the median of the rounds, and its error."""
-    with Kernel() as kernel:
-        kernel.do(setup)
-        with steady_timer(kernel) as run:
-            for name, code in work.items():
-                cells = {key: magic + code for key, magic in {"plain": "", **magics}.items()}
-                runs = interleave(rounds, {key: partial(run, cell) for key, cell in cells.items()})
-                plain = runs.pop("plain")
-                ratios = ", ".join(f"{key} {ratio(own, plain)}" for key, own in runs.items())
-                print(
-                    f"{name}, {statistics.median(s for _, s in plain):.1f} s: {ratios}", flush=True
-                )
+def run(results, options):
+    def row(name, measure, setup, python=sys.executable, cases=CASES):
+        right, wrong = mean_shares(measure, setup, python, cases[::5] if options.quick else cases)
+        results.row(name, *(f"{share:.0%}" for share in right), f"{wrong:.1%}")
+        return right, wrong
 
-
-def ratio(runs, plain_runs):
-    ratios = [run[0] / plain[0] for run, plain in zip(runs, plain_runs, strict=True)]
-    error = 1.25 * statistics.stdev(ratios) / len(ratios) ** 0.5
-    return f"{statistics.median(ratios):.3f} ±{error:.3f}"
-
-
-def slowdown(rounds):
-    compare(TABLE, WORK, TRACED, rounds // 2)
-
-
-def training(rounds):
-    compare(MODELS, TRAINING, TRACED, rounds)
-
-
-def deep(rounds):
-    magics = {"--deep": "%%memtrace --deep\n", "memray's magic": MEMRAY.magic}
-    compare(f"{TABLE}\n{MODELS}\n{MEMRAY.start}", DEEP, magics, rounds // 3)
-
-
-if __name__ == "__main__":
-    run_parts(__doc__, blame, slowdown, training, deep)
+    results.table("On the right line", *SHAPES, "On a wrong line, at most")
+    for release in dict.fromkeys((THIS_RELEASE, options.newer)):
+        name = f"{OURS.name}, Python {release}"
+        right, wrong = row(name, shares, OURS.start, python_for(release))
+        is_newer = release in NEWER_RELEASES
+        pythons, least, most = ("3.12 and later", 0.95, 0.01) if is_newer else ("3.11", 0.9, 0.02)
+        results.target(
+            f"Growth on Python {pythons}: {least:.0%} on the right line, {most:.0%} on a wrong one",
+            f"{min(right):.0%} to {max(right):.0%}; {wrong:.1%}",
+            min(right) >= least and wrong <= most,
+        )
+    row("memray", memray_shares, PEER_SETUP)
+    easier = f"memory_profiler, {len(WITHOUT_QUICK_LOOPS)} of the {len(CASES)} cells"
+    row(easier, line_profiler_shares, PEER_SETUP, cases=WITHOUT_QUICK_LOOPS)
+    results.row("ipython_memory_usage, ipyexperiments", *["Cannot"] * (len(SHAPES) + 1))

@@ -1,44 +1,50 @@
-"""Whether our cost grows faster than the work: `python -m benchmarks.scaling`."""
+"""Whether our cost grows with a cell's length, the number of variables or the size of the heap."""
 
 import functools
 import statistics
 
-from benchmarks.timing import interleave, run_parts, timed, timing_kernel
+from benchmarks.pythons import bare_kernel
+from benchmarks.timing import differences, interleave, wait_ms
+from benchmarks.tools import OURS
 
-SIZES = (500, 5000, 50_000)
-TRACED = "%%memtrace\n"
-
-
-def medians(rounds, plain, loaded, code, undo="pass"):
-    """Seconds for the cell: without us, recorded quietly, and traced."""
-
-    def measure(kernel, cell):
-        kernel.do(undo)
-        return timed(kernel, cell)
-
-    cells = {"plain": (plain, code), "quiet": (loaded, code), "traced": (loaded, TRACED + code)}
-    times = interleave(rounds, {n: functools.partial(measure, *cell) for n, cell in cells.items()})
-    return [statistics.median(seconds) for seconds in times.values()]
-
-
-def statements(rounds):
-    for count in SIZES:
-        code = "\n".join([f"x = '{'a' * 195}'"] * count)
-        with timing_kernel(load=False) as plain, timing_kernel() as loaded:
-            base, *ours = medians(max(1, min(rounds, 25_000 // count)), plain, loaded, code)
-        added = [f"{s / base:.2f} times, +{(s - base) / count * 1e6:.0f} µs each" for s in ours]
-        print(f"{count:,} statements: plain {base:.2f} s; quiet {added[0]}; traced {added[1]}")
-
-
-def variables(rounds):
-    for count in SIZES:
-        setup = f"globals().update({{f'v{{n}}': list(range(20)) for n in range({count})}})"
-        with timing_kernel(setup, load=False) as plain, timing_kernel(setup) as loaded:
-            for name, code in (("a small cell", "big = []"), ("40 MB", "big = b'x' * 40_000_000")):
-                base, *ours = medians(rounds, plain, loaded, code, undo="big = None")
-                added = [f"{(seconds - base) * 1000:+.1f} ms" for seconds in ours]
-                print(f"{count:,} variables, {name}: quiet {added[0]}; traced {added[1]}")
+ROUNDS = 11
+_STATEMENT = f"x = '{'a' * 195}'\n"
+_VARIABLES = "globals().update({{f'v{{n}}': list(range(20)) for n in range({})}})"
+_OBJECTS = "rows = [(str(n),) for n in range({} // 2)]"
+# These bind a name, so that no earlier count of the variables can be used again.
+_SMALL, _LARGE = "big = []", "big = b'x' * 40_000_000"
+# For each setup, the cells that are timed after it.
+CASES = {
+    "pass": {"500 statements": _STATEMENT * 500, "5,000 statements": _STATEMENT * 5000},
+    **{
+        _VARIABLES.format(count): {
+            f"A small cell beside {count:,} variables": _SMALL,
+            f"A cell that takes 40 MB beside {count:,} variables": _LARGE,
+        }
+        for count in (500, 50_000)
+    },
+    **{
+        _OBJECTS.format(millions * 10**6): {
+            f"A small cell beside {millions} million objects": _SMALL
+        }
+        for millions in (1, 10)
+    },
+}
 
 
-if __name__ == "__main__":
-    run_parts(__doc__, statements, variables)
+def _measure(kernel, cell):
+    kernel.do("big = None")
+    return wait_ms(kernel, cell)
+
+
+def run(results, options):
+    results.table("ms for a cell", "No tool", "Added by quiet recording", "Added by `%%memtrace`")
+    for setup, cells in CASES.items():
+        with bare_kernel(setup) as plain, bare_kernel(OURS.start) as loaded:
+            loaded.do(setup)
+            for name, cell in cells.items():
+                ways = (plain, cell), (loaded, cell), (loaded, OURS.magic + cell)
+                measures = {way: functools.partial(_measure, *way) for way in ways}
+                base, *ours = interleave(1 if options.quick else ROUNDS, measures).values()
+                medians = map(statistics.median, [base, *(differences(o, base) for o in ours)])
+                results.row(name, *(f"{median:,.1f}" for median in medians))

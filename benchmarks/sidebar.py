@@ -1,4 +1,4 @@
-"""How fresh the sidebar is, and what polls and badges cost: `python -m benchmarks.sidebar`."""
+"""How fresh the sidebar is, and what polls and badges cost."""
 
 import itertools
 import json
@@ -74,11 +74,7 @@ def scrolling(folder):
                 assert badges == SCROLLED_CELLS * shown
                 costs[shown].append(seconds)
     ratios = sorted(on / off for on, off in zip(costs[True], costs[False], strict=True))
-    print(
-        f"scrolling {SCROLLED_CELLS} cells, CPU time with badges over without: median "
-        f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}); "
-        f"without {statistics.median(costs[False]):.1f} s"
-    )
+    return f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
 
 
 def freshness(folder):
@@ -90,8 +86,7 @@ def freshness(folder):
             wait_for_changes(lab.sidebar)
             gaps = [b - a for a, b in itertools.pairwise(lab.page.evaluate(WATCH))]
             (server.root / "stop").touch()
-    typical, longest = statistics.median(gaps), max(gaps)
-    print(f"between updates under the GIL: median {typical:.2f} s, most {longest:.2f} s")
+    return f"{statistics.median(gaps):.2f} s; at most {max(gaps):.2f} s"
 
 
 def simulate(path, hours, cells):
@@ -124,14 +119,17 @@ def poll_cost(folder):
         journal = simulate(path, hours, cells)
         cursor = parse_cursor(update_since(path, None)["cursor"])
         journal.write({"type": "sample", "t": hours * 3600, "bytes": {"host": 10**9}})
-        print(
-            f"after {hours} h and {cells} cells: a poll {measure(path, cursor, 200)}; "
-            f"the first {measure(path, None, 3)}; journal {path.stat().st_size:,} bytes"
-        )
+        age = f"a simulated {hours} hours and {cells:,} cells"
+        yield f"A poll after {age}", measure(path, cursor, 200)
+        yield f"The first request after {age}", measure(path, None, 3)
 
 
-if __name__ == "__main__":
+def run(results, _options):
+    results.table("The sidebar", "Result")
     with tempfile.TemporaryDirectory() as scratch:
-        freshness(Path(scratch))
-        poll_cost(Path(scratch))
-        scrolling(Path(scratch))
+        folder = Path(scratch)
+        results.row("Time between updates while the kernel holds the GIL", freshness(folder))
+        for row in poll_cost(folder):
+            results.row(*row)
+        title = f"CPU time of scrolling {SCROLLED_CELLS} cells, with badges over without"
+        results.row(title, scrolling(folder))

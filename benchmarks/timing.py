@@ -1,16 +1,17 @@
-"""Times cells from inside real kernels."""
+"""Times short cells in real kernels, and sums up noisy figures."""
 
-import argparse
-import compileall
+import os
 import random
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
-import psutil
-
-from tests.support.kernel import ROOT, Kernel
+CORES = sorted(os.sched_getaffinity(0))[:2]
 
 
 def interleave(rounds, measures):
-    """Runs the measures in a new order each round, so that drift favours none."""
+    """Run the measures in a new order each round, so that drift favours none."""
     results = {name: [] for name in measures}
     for _ in range(rounds):
         for name in random.sample(list(measures), len(measures)):
@@ -18,31 +19,40 @@ def interleave(rounds, measures):
     return results
 
 
-def timed(kernel, code):
-    """Seconds inside the kernel for the whole cell, hooks and report included."""
-    kernel.do(code)
-    return kernel.get("CELL_SECONDS[-2]")
+def wait_ms(kernel, cell):
+    """Return the time from sending the cell until its outputs and its reply have come."""
+    started = time.perf_counter()
+    kernel.do(cell)
+    return (time.perf_counter() - started) * 1000
 
 
-def timing_kernel(setup="pass", load=True):
-    kernel = Kernel(load=load, env={"OMP_NUM_THREADS": str(psutil.cpu_count())})
-    kernel.do(
-        "import time\nCELL_SECONDS = [0]\nshell = get_ipython()\n"
-        "def timed_run_cell(*args, run=shell.run_cell, **kwargs):\n"
-        "    started = time.perf_counter()\n    result = run(*args, **kwargs)\n"
-        "    CELL_SECONDS.append(time.perf_counter() - started)\n    return result\n"
-        "shell.run_cell = timed_run_cell\n" + setup
-    )
-    return kernel
+def cpu_seconds(pid):
+    """Return the CPU time of all the process's threads. psutil's moves in steps of 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
 
 
-def run_parts(description, *functions):
-    parts = {part.__name__: part for part in functions}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--rounds", type=int, default=21)
-    arguments = parser.parse_args()
-    # pip compiles what it installs, but not an editable package.
-    compileall.compile_dir(ROOT / "jupyter_memmagic", quiet=1)
-    for name in [arguments.only] if arguments.only else parts:
-        parts[name](arguments.rounds)
+def differences(values, baseline):
+    return [value - base for value, base in zip(values, baseline, strict=True)]
+
+
+def median_and_error(values):
+    """Return the median, and its standard error by resampling."""
+    medians = [statistics.median(random.choices(values, k=len(values))) for _ in range(500)]
+    return statistics.median(values), statistics.stdev(medians)
+
+
+def on_each_core(function, jobs):
+    """Yield `function(job, core)` in the order of the jobs. Each has its core to itself."""
+    free = SimpleQueue()
+    for core in CORES:
+        free.put(core)
+
+    def work(job):
+        core = free.get()
+        try:
+            return function(job, core)
+        finally:
+            free.put(core)
+
+    with ThreadPoolExecutor(len(CORES)) as pool:
+        yield from pool.map(work, jobs)

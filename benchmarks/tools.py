@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.support.kernel import LOAD
 from tests.support.sizes import MIB
 
 
@@ -24,14 +23,18 @@ def _ours(kernel, _result):
     return (trace["host"]["rise_bytes"] + trace["children"]["rise_bytes"]) / MIB
 
 
+def newest_flame_graph(kernel):
+    return max(kernel.cwd.glob("memray-results/*/*.html"), key=lambda path: path.stat().st_mtime)
+
+
 def _memray(kernel, _result):
-    page = max(kernel.cwd.glob("memray-results/*/*.html"), key=lambda path: path.stat().st_mtime)
-    number, unit = re.search(r"Peak memory usage: ([\d.]+) (\w+)", page.read_text()).groups()
+    page = newest_flame_graph(kernel).read_text()
+    number, unit = re.search(r"Peak memory usage: ([\d.]+) (\w+)", page).groups()
     return float(number) * 1000 ** ["Bytes", "kB", "MB", "GB"].index(unit) / MIB
 
 
 def _printed(pattern):
-    """The sum of the figures in the tool's printed line."""
+    """Return a reader that sums the figures in the tool's printed line."""
 
     def read(_kernel, result):
         figures = re.search(pattern, result.stream().replace(",", "")).groups()
@@ -40,10 +43,16 @@ def _printed(pattern):
     return read
 
 
-CONTROL = Tool("no tool (control)")
+NO_TOOL = Tool("No tool")
 OURS = Tool(
-    "jupyter_memmagic", LOAD, "%unload_ext jupyter_memmagic", "%%memtrace\n", read_rise=_ours
+    "jupyter_memmagic",
+    start="%load_ext jupyter_memmagic",
+    stop="%unload_ext jupyter_memmagic",
+    magic="%%memtrace\n",
+    read_rise=_ours,
 )
+QUIET = OURS._replace(name="Quiet recording", magic="")
+DEEP = OURS._replace(name="`--deep`", magic="%%memtrace --deep\n")
 MEMRAY = Tool(
     "memray",
     start="%load_ext memray",
@@ -51,27 +60,25 @@ MEMRAY = Tool(
     magic_for_workers="%%memray_flamegraph --follow-fork\n",
     read_rise=_memray,
 )
-TOOLS = (
-    OURS,
-    MEMRAY,
-    Tool(
-        "memory_profiler",
-        start="%load_ext memory_profiler",
-        magic="%%memit\n",
-        magic_for_workers="%%memit -c\n",
-        read_rise=_printed(r"increment: (-?[\d.]+) MiB"),
-    ),
+MEMORY_PROFILER = Tool(
+    "memory_profiler",
+    start="%load_ext memory_profiler",
+    magic="%%memit\n",
+    magic_for_workers="%%memit -c\n",
+    read_rise=_printed(r"increment: (-?[\d.]+) MiB"),
+)
+OTHER_PEERS = (
+    MEMORY_PROFILER,
     Tool(
         "ipython_memory_usage",
         start="%load_ext ipython_memory_usage\n%imu_start",
-        stop="%imu_stop",
         read_rise=_printed(r"used (-?[\d.]+) MiB RAM.*peaked ([\d.]+) MiB"),
     ),
     Tool(
         "ipyexperiments",
         start="from ipyexperiments import IPyExperimentsCPU\n"
         "experiment = IPyExperimentsCPU(exp_enable=False)",
-        stop="experiment.cl.stop()",
         read_rise=_printed(r"CPU: +(-?\d+) +(\d+) "),
     ),
 )
+TOOLS = (OURS, MEMRAY, *OTHER_PEERS)

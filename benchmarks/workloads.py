@@ -1,63 +1,68 @@
-"""Cells to time, and cells whose peak is known."""
+"""Cells to time. Each repeats one step, so it can be made to last as long as is needed."""
 
-_PANDAS = """
-import time
-import numpy as np, pandas as pd
-table = pd.DataFrame({"key": np.arange(1_000_000) % 5000, "value": np.arange(1_000_000.0)})
-"""
-_PYTORCH = """
-import time, torch
-model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn.Linear(512, 8))
-optimizer, batch = torch.optim.Adam(model.parameters()), torch.randn(256, 256)
-"""
-_KERAS = """
-import time, keras, numpy as np
-x, y = np.ones((64_000, 256), "float32"), np.ones((64_000, 8), "float32")
-model = keras.Sequential([keras.layers.Dense(512, activation="relu"), keras.layers.Dense(8)])
-model.compile("adam", "mse")
-"""
-# For each, the set-up and the cell.
-TIMED = {
-    "tightest loop": (_PANDAS, "for i in range(20_000_000):\n    pass"),
-    "object churn": (
-        _PANDAS,
-        "for i in range(18):\n    rows = [{'n': n} for n in range(200_000)]\ndel rows",
-    ),
-    "pandas": (_PANDAS, "for i in range(9):\n    table.sort_values('key').groupby('key').mean()"),
-    "PyTorch training": (
-        _PYTORCH,
-        "for i in range(320):\n    optimizer.zero_grad()\n"
-        "    model(batch).sum().backward()\n    optimizer.step()",
-    ),
-    "Keras training": (_KERAS, "model.fit(x, y, batch_size=256, verbose=0)"),
-}
+from typing import NamedTuple
 
-PEAK_SETUP = """
-import multiprocessing, time
-import numpy as np
-MIB = 2**20
-inherited = np.ones(300 * MIB, "uint8")
-def work():
-    own = np.ones(150 * MIB, "uint8")
-    time.sleep(1.5)
-"""
-WORKERS = "two forked workers"
-# For each, the cell and how many MiB of RAM it needs at once.
-KNOWN_PEAKS = {
-    "held for a second": ("held = np.ones(400 * MIB, 'uint8')\ntime.sleep(1)\ndel held", 400),
-    "a spike under the GIL": ("size = len(b'x' * (400 * MIB))", 400),
-    "a brief spike": ("time.sleep(0.3)\nsize = len(b'x' * (40 * MIB))\ntime.sleep(0.3)", 40),
-    "small objects": (
-        "texts = [bytes(95) for _ in range(2**20)]\ntime.sleep(0.5)\ndel texts",
-        128 + 8,
+
+class Work(NamedTuple):
+    name: str
+    setup: str
+    template: str
+    # A count of steps that takes about a quarter of a second.
+    probe_count: int
+
+    def cell(self, count):
+        return self.template.format(count)
+
+
+_TORCH = """import torch
+tiny = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+optimizer, batch = torch.optim.Adam(tiny.parameters()), torch.ones(16, 32)"""
+_TRANSFORMERS = """import torch, transformers
+config = transformers.GPT2Config(n_layer=2, n_embd=128, n_head=2, vocab_size=2000)
+rows = [dict(input_ids=x, labels=x) for x in torch.randint(0, 2000, (200, 64))]
+arguments = transformers.TrainingArguments(
+    "out", max_steps=1, report_to=[], save_strategy="no", disable_tqdm=True, use_cpu=True
+)
+trainer = transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=rows)
+trainer.train()"""
+
+PANDAS = Work(
+    "Many small pandas calls",
+    "import pandas as pd\ntable = pd.DataFrame({'a': range(100), 'b': 1.0})",
+    "for i in range({}):\n    table[table.a > i % 50].b.sum()\n    table.assign(c=i)",
+    500,
+)
+TRAINER = Work(
+    "A transformers `Trainer`", _TRANSFORMERS, "trainer.args.max_steps = {}\ntrainer.train();", 4
+)
+WITH_TORCH = (
+    TRAINER,
+    Work(
+        "PyTorch steps of 0.4 ms",
+        _TORCH,
+        "for i in range({}):\n    optimizer.zero_grad()\n"
+        "    tiny(batch).sum().backward()\n    optimizer.step()",
+        700,
     ),
-    "reserved, a tenth written": (
-        "room = np.empty(1000 * MIB, 'uint8')\nroom[: 100 * MIB] = 1\ntime.sleep(0.5)\ndel room",
-        100,
+)
+WITHOUT_TORCH = (
+    Work(
+        "A loop of 60 µs lines",
+        "pass",
+        "def work():\n    for i in range({}):\n" + "        sum(range(5000))\n" * 3 + "work()",
+        1500,
     ),
-    WORKERS: (
-        "pair = [multiprocessing.get_context('fork').Process(target=work) for _ in range(2)]\n"
-        "for one in pair: one.start()\nfor one in pair: one.join()",
-        300,
+    Work(
+        "The tightest loop",
+        "pass",
+        "def work():\n    for i in range({}):\n        pass\nwork()",
+        15_000_000,
     ),
-}
+    Work(
+        "Calls of a small function",
+        "pass",
+        "def add(a):\n    return a + 1\nn = 0\nfor i in range({}):\n    n = add(n)",
+        2_500_000,
+    ),
+    PANDAS,
+)

@@ -44,17 +44,23 @@ SHAPES = {
 _numbers = itertools.count()
 
 
-def shares(kernel, where, allocation, neighbour):
-    """Of the cell's growth: how much went to the right line, and how much to its neighbours."""
+def prepare(kernel, where, allocation, neighbour):
+    """Return the cell to run, its line that allocates, and the path of its module if it has one."""
     shape, depth, size = SHAPES[where]
     culprit = f"pile.append({allocation.format(size)})"
     code = shape.format("\n".join(" " * depth + line for line in (neighbour, culprit, neighbour)))
     kernel.do(CLEAR)  # Before the import, or the module would keep the last pile for good.
-    if where == "A module":
-        name = f"own_{next(_numbers)}"
-        (kernel.cwd / f"{name}.py").write_text(code)
-        kernel.do(f"importlib.invalidate_caches()\nimport {name}")
-        code = f"pile = []\n{name}.work(pile)"
+    if where != "A module":
+        return code, culprit, None
+    path = kernel.cwd / f"own_{next(_numbers)}.py"
+    path.write_text(code)
+    kernel.do(f"importlib.invalidate_caches()\nimport {path.stem}")
+    return f"pile = []\n{path.stem}.work(pile)", culprit, str(path)
+
+
+def shares(kernel, where, allocation, neighbour):
+    """Of the cell's growth: how much went to the right line, and how much to its neighbours."""
+    code, culprit, _ = prepare(kernel, where, allocation, neighbour)
     trace = kernel.trace(code)
     return [
         sum(one["host"]["delta_bytes"] for one in trace["lines"] if one["source"] == source)

@@ -1,0 +1,96 @@
+"""Scores our diagnosis of the known problems beside what memray and memory_profiler say of them.
+
+`benchmarks.diagnoses` has our own rules of scoring, and shows each problem by itself.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from benchmarks import diagnoses
+from benchmarks.problem_format import read_problems
+from benchmarks.pythons import bare_kernel
+from benchmarks.timing import on_each_core
+from benchmarks.tools import MEMORY_PROFILER
+from tests.support.kernel import ROOT
+from tests.support.sizes import MIB
+
+LINE_PROFILER_LIMIT_S = 10
+TARGETS = {"size": 0.9, "line": 0.9, "holder": 0.9, "fix": 0.8}
+
+
+class PeerScore(NamedTuple):
+    size: bool
+    line: bool
+
+
+def _ask(problem, method):
+    script = f"script = Script({problem.setup!r}, {problem.problem!r})"
+    with bare_kernel(f"from benchmarks.peer_lines import Script\n{script}") as kernel:
+        kernel.do(f"answer = script.{method}")
+        return kernel.get("answer")
+
+
+def _is_culprit(line):
+    return line.endswith("# culprit")
+
+
+def heaviest_path(stacks):
+    """Return the lines that one meets by following the widest box of a flame graph."""
+    path = []
+    while True:
+        below = Counter()
+        for size, stack in stacks:
+            if stack[: len(path)] == path and len(stack) > len(path):
+                below[stack[len(path)]] += size
+        if not below:
+            return path
+        path.append(below.most_common(1)[0][0])
+
+
+def score_memray(problem):
+    answer = _ask(problem, "under_memray()")
+    return PeerScore(
+        size=diagnoses.is_right_size(problem, sum(size for size, _ in answer["peak"])),
+        line=any(_is_culprit(line) for view in answer.values() for line in heaviest_path(view)),
+    )
+
+
+def score_memory_profiler(problem):
+    """The size is from `%%memit`, since the line profiler sees no peak inside a line."""
+    answer = _ask(problem, f"under_line_profiler({LINE_PROFILER_LIMIT_S})")
+    # A caller's increment includes its callee's, so the reader gets two tries.
+    largest = sorted(answer["increments"], reverse=True)[:2]
+    least = diagnoses.MIN_LINE_SHARE * problem.mib * MIB
+    with bare_kernel(problem.setup) as kernel:
+        kernel.do(MEMORY_PROFILER.start)
+        result = kernel.do(MEMORY_PROFILER.magic + problem.problem)
+        rise_mib = MEMORY_PROFILER.read_rise(kernel, result)
+    return PeerScore(
+        size=diagnoses.is_right_size(problem, rise_mib * MIB),
+        line=any(_is_culprit(line) and size >= least for size, line in largest),
+    )
+
+
+def run(results, options):
+    problems = read_problems(*sorted((ROOT / "benchmarks" / "problems").glob("batch*")))
+    problems = problems[::14] if options.quick else problems
+
+    def scores(score):
+        return list(on_each_core(lambda problem, _core: score(problem), problems))
+
+    results.table("Problems diagnosed", "Size", "Line", "Holder", "Fix", "Alarms on fixed cells")
+    ours = scores(diagnoses.score_problem)
+    assert not (errors := {one.name: one.error for one in ours if one.error}), errors
+    totals = diagnoses.totals(ours)
+    results.row("jupyter_memmagic, tuned on them", *(f"{n} of {of}" for n, of in totals.values()))
+    shares = {name: totals[name][0] / totals[name][1] for name in TARGETS}
+    alarms, _ = totals["false alarms"]
+    results.target(
+        "Diagnoses: 90% of sizes, lines and holders, 80% of fixes, and no false alarm",
+        f"After tuning on them: {', '.join(f'{s:.0%}' for s in shares.values())}; {alarms} alarms",
+        not alarms and all(shares[name] >= least for name, least in TARGETS.items()),
+    )
+    for name, score in (("memray", score_memray), ("memory_profiler", score_memory_profiler)):
+        counts = (f"{sum(column)} of {len(column)}" for column in zip(*scores(score), strict=True))
+        results.row(name, *counts, "Cannot", "Cannot", "Gives none")
+    results.row("ipython_memory_usage, ipyexperiments", "Not run", *["Cannot"] * 3, "Give none")
