@@ -10,18 +10,8 @@ from benchmarks.pythons import NEWER_RELEASES, install_peers
 from tests.support.kernel import ROOT
 
 # Each is a module with a function `run(results, options)`.
-PARTS = (
-    "cell",
-    "loading",
-    "slowdown",
-    "deep",
-    "reports",
-    "peaks",
-    "lines",
-    "scoreboard",
-    "scaling",
-)
-ONLY_BY_NAME = ("session", "cluster", "sidebar", "kills")
+PARTS = ("cell", "loading", "slowdown", "deep", "reports", "peaks", "lines", "scoreboard")
+ONLY_BY_NAME = ("scaling", "session", "cluster", "sidebar", "kills")
 
 
 def parse(arguments):

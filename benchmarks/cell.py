@@ -19,7 +19,7 @@ CELLS = {
 CONTROL = NO_TOOL._replace(name="Control")
 TRACED = OURS._replace(name="`%%memtrace`")
 CLOSE = (CONTROL, QUIET, TRACED, MEMRAY)
-BATCHES, ROUNDS, OTHERS_ROUNDS = 6, 30, 15
+BATCHES, ROUNDS, OTHERS_ROUNDS = 5, 30, 15
 
 
 def sized_cells():

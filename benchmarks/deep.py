@@ -2,7 +2,6 @@
 
 import sys
 
-from benchmarks.timing import on_each_core
 from benchmarks.tools import DEEP, MEMRAY, NO_TOOL
 from benchmarks.twins import twins
 from benchmarks.workloads import PANDAS, TRAINER
@@ -12,13 +11,11 @@ CONTESTS = ((DEEP, NO_TOOL), (MEMRAY, NO_TOOL), (DEEP, MEMRAY))
 
 
 def run(results, _options):
-    def measure(work, core):
-        with twins(work, sys.executable, core) as pair:
-            return [pair.ratio(*contest) for contest in CONTESTS]
-
     results.table("Slowdown with stacks", "`--deep`", "memray", "`--deep` against memray")
     against = []
-    for work, ratios in zip(WORKS, on_each_core(measure, WORKS), strict=True):
+    for work in WORKS:
+        with twins(work, sys.executable) as pair:
+            ratios = [pair.ratio(*contest) for contest in CONTESTS]
         results.row(work.name, *(f"{ratio:.2f}" for ratio in ratios))
         against.append(ratios[-1])
     measured = " and ".join(f"{ratio:.2f}" for ratio in against) + " of its time"

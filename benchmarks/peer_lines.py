@@ -84,7 +84,8 @@ class Script:
             tables[module] = profiler.code_map[whole]
 
         before, ended = psutil.Process().memory_info().rss, False
-        with contextlib.suppress(KeyboardInterrupt), _interrupt_after(limit_s):
+        # Lightning turns an interrupt into an exit.
+        with contextlib.suppress(KeyboardInterrupt, SystemExit), _interrupt_after(limit_s):
             profiler.runctx(code, self._names, self._names)
             ended = True
         increments = [

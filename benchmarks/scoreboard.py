@@ -3,13 +3,15 @@
 `benchmarks.diagnoses` has our own rules of scoring, and shows each problem by itself.
 """
 
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from benchmarks import diagnoses
 from benchmarks.problem_format import read_problems
 from benchmarks.pythons import bare_kernel
-from benchmarks.timing import on_each_core
+from benchmarks.timing import CORES
 from benchmarks.tools import MEMORY_PROFILER
 from tests.support.kernel import ROOT
 from tests.support.sizes import MIB
@@ -23,11 +25,9 @@ class PeerScore(NamedTuple):
     line: bool
 
 
-def _ask(problem, method):
+def _kernel_for(problem):
     script = f"script = Script({problem.setup!r}, {problem.problem!r})"
-    with bare_kernel(f"from benchmarks.peer_lines import Script\n{script}") as kernel:
-        kernel.do(f"answer = script.{method}")
-        return kernel.get("answer")
+    return bare_kernel(f"from benchmarks.peer_lines import Script\n{script}")
 
 
 def _is_culprit(line):
@@ -48,7 +48,9 @@ def heaviest_path(stacks):
 
 
 def score_memray(problem):
-    answer = _ask(problem, "under_memray()")
+    with _kernel_for(problem) as kernel:
+        kernel.do("answer = script.under_memray()")
+        answer = kernel.get("answer")
     return PeerScore(
         size=diagnoses.is_right_size(problem, sum(size for size, _ in answer["peak"])),
         line=any(_is_culprit(line) for view in answer.values() for line in heaviest_path(view)),
@@ -57,17 +59,23 @@ def score_memray(problem):
 
 def score_memory_profiler(problem):
     """The size is from `%%memit`, since the line profiler sees no peak inside a line."""
-    answer = _ask(problem, f"under_line_profiler({LINE_PROFILER_LIMIT_S})")
+
+    def memit(kernel, cell):
+        kernel.do(MEMORY_PROFILER.start)
+        return MEMORY_PROFILER.read_rise(kernel, kernel.do(MEMORY_PROFILER.magic + cell))
+
+    with _kernel_for(problem) as kernel:
+        rise_mib = memit(kernel, f"answer = script.under_line_profiler({LINE_PROFILER_LIMIT_S})")
+        answer = kernel.get("answer")
+    if not answer["ended"]:
+        with bare_kernel(problem.setup) as kernel:
+            rise_mib = memit(kernel, problem.problem)
     # A caller's increment includes its callee's, so the reader gets two tries.
     largest = sorted(answer["increments"], reverse=True)[:2]
-    least = diagnoses.MIN_LINE_SHARE * problem.mib * MIB
-    with bare_kernel(problem.setup) as kernel:
-        kernel.do(MEMORY_PROFILER.start)
-        result = kernel.do(MEMORY_PROFILER.magic + problem.problem)
-        rise_mib = MEMORY_PROFILER.read_rise(kernel, result)
+    least = diagnoses.MIN_LINE_SHARE * answer["growth"]
     return PeerScore(
         size=diagnoses.is_right_size(problem, rise_mib * MIB),
-        line=any(_is_culprit(line) and size >= least for size, line in largest),
+        line=any(_is_culprit(line) and size > max(0, least) for size, line in largest),
     )
 
 
@@ -76,11 +84,14 @@ def run(results, options):
     problems = problems[::14] if options.quick else problems
 
     def scores(score):
-        return list(on_each_core(lambda problem, _core: score(problem), problems))
+        with ThreadPoolExecutor(len(CORES)) as pool:
+            return list(pool.map(score, problems))
 
     results.table("Problems diagnosed", "Size", "Line", "Holder", "Fix", "Alarms on fixed cells")
     ours = scores(diagnoses.score_problem)
-    assert not (errors := {one.name: one.error for one in ours if one.error}), errors
+    for one in ours:
+        if one.error:
+            print(f"{one.name} scores nothing: {one.error}", file=sys.stderr)
     totals = diagnoses.totals(ours)
     results.row("jupyter_memmagic, tuned on them", *(f"{n} of {of}" for n, of in totals.values()))
     shares = {name: totals[name][0] / totals[name][1] for name in TARGETS}

@@ -4,8 +4,6 @@ import os
 import random
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
@@ -39,20 +37,3 @@ def median_and_error(values):
     """Return the median, and its standard error by resampling."""
     medians = [statistics.median(random.choices(values, k=len(values))) for _ in range(500)]
     return statistics.median(values), statistics.stdev(medians)
-
-
-def on_each_core(function, jobs):
-    """Yield `function(job, core)` in the order of the jobs. Each has its core to itself."""
-    free = SimpleQueue()
-    for core in CORES:
-        free.put(core)
-
-    def work(job):
-        core = free.get()
-        try:
-            return function(job, core)
-        finally:
-            free.put(core)
-
-    with ThreadPoolExecutor(len(CORES)) as pool:
-        yield from pool.map(work, jobs)
