@@ -3,7 +3,9 @@
 import argparse
 import compileall
 import importlib
+import tempfile
 import time
+from pathlib import Path
 
 from benchmarks import results
 from benchmarks.pythons import NEWER_RELEASES, install_peers
@@ -22,7 +24,9 @@ def parse(arguments):
         metavar="PART",
         help=f"by default: {', '.join(PARTS)}. Only when named: {', '.join(ONLY_BY_NAME)}",
     )
-    parser.add_argument("--quick", action="store_true", help="few rounds, to see that a part works")
+    parser.add_argument(
+        "--quick", action="store_true", help="few rounds, to see that a part works; saves nothing"
+    )
     parser.add_argument(
         "--newer",
         choices=NEWER_RELEASES,
@@ -50,13 +54,18 @@ def main(arguments=None):
     install_peers()
     # pip compiles what it installs, but not an editable package.
     compileall.compile_dir(ROOT / "jupyter_memmagic", quiet=1)
-    for part in options.parts or PARTS:
+    with tempfile.TemporaryDirectory() as scratch:
+        run(options.parts or PARTS, options, Path(scratch) if options.quick else results.FOLDER)
+
+
+def run(parts, options, folder):
+    for part in parts:
         started = time.monotonic()
         print(f"\n## {part}", flush=True)
-        with results.Results(part) as saved:
+        with results.Results(part, folder) as saved:
             importlib.import_module(f"benchmarks.{part}").run(saved, options)
         print(f"\n{part} took {time.monotonic() - started:.0f} s", flush=True)
-    print("", *results.saved_targets(options.parts or PARTS), sep="\n")
+    print("", *results.saved_targets(parts, folder), sep="\n")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def run(results, options):
         pythons, least, most = ("3.12 and later", 0.95, 0.01) if is_newer else ("3.11", 0.9, 0.02)
         results.target(
             f"Growth on Python {pythons}: {least:.0%} on the right line, {most:.0%} on a wrong one",
-            f"{min(right):.0%} to {max(right):.0%}; {wrong:.1%}",
+            f"At least {min(right):.0%}; at most {wrong:.1%}",
             min(right) >= least and wrong <= most,
         )
     row("memray", memray_shares, PEER_SETUP)

@@ -8,7 +8,7 @@ from benchmarks.workloads import TRAINER
 
 SETUP = f"""{OURS.start}
 {MEMRAY.start}
-import time, numpy as np, pandas as pd, jupyter_memmagic as mm
+import ctypes, gc, time, numpy as np, pandas as pd, jupyter_memmagic as mm
 sales = pd.DataFrame({{"day": np.arange(20_000) % 100, "price": 1.0}})
 {TRAINER.setup}"""
 CELLS = {
@@ -22,12 +22,16 @@ for step in range(300):
     size = len(b'x' * (step * 7919 % 64 * 2**20))
     mm.mark(f'step {step}')
     time.sleep(0.005)""",
-    TRAINER.name: TRAINER.cell(10),
+    "A new transformers `Trainer`": """config.n_embd, arguments.max_steps = 384, 3
+model = transformers.GPT2LMHeadModel(config)
+kept = transformers.Trainer(model, arguments, train_dataset=rows)
+kept.train();""",
 }
 
 
 def stored_kb(kernel, tool, cell):
-    kernel.do("kept = None")
+    # Memory that malloc has kept would be filled again with no rise, and so little to report.
+    kernel.do("kept = model = None\ngc.collect()\nctypes.CDLL(None).malloc_trim(0);")
     result = kernel.do(tool.magic + cell)
     if tool is MEMRAY:
         return newest_flame_graph(kernel).stat().st_size / 1000

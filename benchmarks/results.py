@@ -12,7 +12,7 @@ _TARGETS_HEADING = ("| Target | Measured | Result |", "|---|---|---|")
 class Results:
     """What one part has measured so far. A table is known by the first cell of its heading."""
 
-    def __init__(self, part, folder=FOLDER):
+    def __init__(self, part, folder):
         self._path = folder / f"{part}.json"
         self._saved = {"tables": [], "targets": [], "complete": False}
 
@@ -58,7 +58,7 @@ def _complete(parts, folder):
     return {part: one for part, one in saved.items() if one["complete"]}
 
 
-def saved_targets(parts, folder=FOLDER):
+def saved_targets(parts, folder):
     """Return the lines of the table of targets."""
     rows = [row for one in _complete(parts, folder).values() for row in one["targets"]]
     return [*_TARGETS_HEADING, *rows] if rows else []

@@ -46,6 +46,8 @@ class Twins:
         for kernel, tool in pairs:
             kernel.do(tool.start)
             kernel.do(tool.magic + self._work.cell(1))  # A tool's first use imports more.
+            # Or a full collection would fall, by chance, in one twin's run and not in the other's.
+            kernel.do("__import__('gc').collect();")
         while True:
             seconds, race_s = self._run([t.magic + self._work.cell(self._count) for t in tools])
             if min(seconds) >= LEAST_S:
