@@ -4,13 +4,13 @@ import json
 
 from benchmarks.pythons import bare_kernel
 from benchmarks.tools import DEEP, MEMRAY, OURS, newest_flame_graph
-from benchmarks.workloads import TRAINER
+from benchmarks.workloads import TRANSFORMERS
 
 SETUP = f"""{OURS.start}
 {MEMRAY.start}
 import ctypes, gc, time, numpy as np, pandas as pd, jupyter_memmagic as mm
 sales = pd.DataFrame({{"day": np.arange(20_000) % 100, "price": 1.0}})
-{TRAINER.setup}"""
+{TRANSFORMERS}"""
 CELLS = {
     "Two lines": "kept = b'x' * 100_000_000\nlength = len(kept.decode())",
     "A pandas merge that blows up": "kept = sales.merge(sales, on='day')\n"

@@ -17,7 +17,7 @@ class Work(NamedTuple):
 _TORCH = """import torch
 tiny = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
 optimizer, batch = torch.optim.Adam(tiny.parameters()), torch.ones(16, 32)"""
-_TRANSFORMERS = """import torch, transformers
+TRANSFORMERS = """import torch, transformers
 config = transformers.GPT2Config(n_layer=2, n_embd=128, n_head=2, vocab_size=2000)
 rows = [dict(input_ids=x, labels=x) for x in torch.randint(0, 2000, (200, 64))]
 arguments = transformers.TrainingArguments(
@@ -25,6 +25,12 @@ arguments = transformers.TrainingArguments(
 )
 trainer = transformers.Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=rows)
 trainer.train()"""
+# How often glibc gives freed tensors back is chance, and the page faults move a run by 5%.
+_STEADY_MALLOC = """import ctypes
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
+ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
+"""
 
 PANDAS = Work(
     "Many small pandas calls",
@@ -33,7 +39,10 @@ PANDAS = Work(
     500,
 )
 TRAINER = Work(
-    "A transformers `Trainer`", _TRANSFORMERS, "trainer.args.max_steps = {}\ntrainer.train();", 4
+    "A transformers `Trainer`",
+    _STEADY_MALLOC + TRANSFORMERS,
+    "trainer.args.max_steps = {}\ntrainer.train();",
+    4,
 )
 WITH_TORCH = (
     TRAINER,
