@@ -40,20 +40,22 @@ class Script:
         return compile(f"{self._above}{first_line}\n{body}", self._path, "exec")
 
     def under_memray(self):
-        """Return the stacks that were alive at the peak, and those alive at the end.
+        """Return the stacks alive at the peak and at the end, and the rise in its plot of RAM.
 
         Each stack is its size and the text of the user's lines in it, outermost first.
         """
         import memray
 
-        dump = self._folder / "memray.bin"
+        dump, before = self._folder / "memray.bin", _resident()
         # As in its magic. It has no stack for a frame that began before it did.
         self._names["_tracker"] = memray.Tracker(
             dump, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS
         )
         exec(self._compile("with _tracker:", textwrap.indent(self._cell, "    ")), self._names)
         with memray.FileReader(dump) as reader:
+            samples = [one.rss for one in reader.get_memory_snapshots()]
             return {
+                "rise": max(samples, default=before) - before,
                 "peak": self._stacks(reader.get_high_watermark_allocation_records()),
                 "kept": self._stacks(reader.get_leaked_allocation_records()),
             }
@@ -83,7 +85,7 @@ class Script:
             profiler.code_map.add(whole)
             tables[module] = profiler.code_map[whole]
 
-        before, ended = psutil.Process().memory_info().rss, False
+        before, ended = _resident(), False
         # Lightning turns an interrupt into an exit.
         with contextlib.suppress(KeyboardInterrupt, SystemExit), _interrupt_after(limit_s):
             profiler.runctx(code, self._names, self._names)
@@ -94,8 +96,12 @@ class Script:
             for line, figures in table.items()
             if line  # Line 0 has all that the process held before.
         ]
-        growth = psutil.Process().memory_info().rss - before
+        growth = _resident() - before
         return {"increments": increments, "growth": growth, "ended": ended}
+
+
+def _resident():
+    return psutil.Process().memory_info().rss
 
 
 def _text(file, line):

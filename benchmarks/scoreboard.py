@@ -51,9 +51,10 @@ def score_memray(problem):
     with _kernel_for(problem) as kernel:
         kernel.do("answer = script.under_memray()")
         answer = kernel.get("answer")
+    sizes = sum(size for size, _ in answer["peak"]), answer["rise"]
     return PeerScore(
-        size=diagnoses.is_right_size(problem, sum(size for size, _ in answer["peak"])),
-        line=any(_is_culprit(line) for view in answer.values() for line in heaviest_path(view)),
+        size=any(diagnoses.is_right_size(problem, size) for size in sizes),
+        line=any(map(_is_culprit, heaviest_path(answer["peak"]) + heaviest_path(answer["kept"]))),
     )
 
 
