@@ -2,12 +2,15 @@
 
 import threading
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from jupyter_memmagic.failures.guard import Guard
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.ipython import IPythonShell
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.safety import faults
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.failures.guard import Guard
 
 # A shorter cell gets its warning when it ends.
 _WARN_WHILE_RUNNING_AFTER_S = 1.0
@@ -26,7 +29,7 @@ class Alarms:
         self._waiting: list[Finding] = []
         self._shown: list[Finding] = []
 
-    def start_guard(self, guard: Guard) -> None:
+    def start_guard(self, guard: "Guard") -> None:
         """It watches the rest of the running cell. Start-up code is no cell, and never ends."""
         self._guard = guard
         if self._began_at is not None:

@@ -57,13 +57,13 @@ class CellReporter:
         if target.detailed or eventful or failure or self.alarms.has_news():
             trace = pipeline.build(closed)
             findings, shown = self._gather(trace, failure)
-            pipeline.store(trace := replace(trace, findings=findings + shown))
+            pipeline.store(trace := _with_findings(trace, findings + shown))
             with faults.isolated("A cell's badge lacks its hint"):
                 hints = self._suspicions.about(trace, measured.usages, target.detailed)
             if options:
-                output.deliver(trace, options, replace(trace, findings=findings))
+                output.deliver(trace, options, _with_findings(trace, findings))
             elif target.detailed and every_cell:
-                output.show_brief(replace(trace, findings=findings))
+                output.show_brief(_with_findings(trace, findings))
             else:
                 for finding in findings:
                     output.show(finding)
@@ -115,3 +115,7 @@ class CellReporter:
                 own = [finding for finding in own if finding.code != "traceback-frames"]
         stop, warnings, shown = self.alarms.collect()
         return [*((causes + stop) or warnings), *own], shown
+
+
+def _with_findings(trace: Trace, findings: list[Finding]) -> Trace:
+    return trace if findings == trace.findings else replace(trace, findings=findings)

@@ -4,7 +4,6 @@ import functools
 import sys
 from typing import Any
 
-from jupyter_memmagic.diagnosis.death import headline
 from jupyter_memmagic.failures.crashes import of_this_notebook, take_unannounced
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.notebook.alarms import Alarms
@@ -80,6 +79,8 @@ def _announce_crash(cell_id: str | None) -> None:
     with faults.isolated("Earlier crashes are not announced"):
         wanted = functools.partial(of_this_notebook, cell_id=cell_id)
         if _is_watched() and (crash := take_unannounced(wanted)):
+            from jupyter_memmagic.diagnosis.death import headline
+
             print(f"memmagic: {headline(crash)} %memcrash has the details.")
 
 

@@ -28,6 +28,8 @@ from jupyter_memmagic.tracing.sources import CellSource, first_line
 from jupyter_memmagic.tracing.tracer import Tracer, status_of
 
 _TIME_MAGIC = re.compile(r"^\s*%%time(?:[ \t][^\n]*)?\n", re.MULTILINE)
+# A quiet cell that may start a trace. It only decides when our modules load: outside its figures.
+_MAY_TRACE = re.compile(r"%memtrace|\btrace\(")
 
 _Method = Callable[..., Any]
 
@@ -102,7 +104,9 @@ class CellHooks:
         self, trigger: _Method, event: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         __tracebackhide__ = True
-        cell, is_nested = self._cell(), self._ipython.statements_running() > 0
+        cell = self._cell()
+        is_ours = cell is not None or event in ("pre_run_cell", "post_run_cell")
+        is_nested = is_ours and self._ipython.statements_running() > 0
         if not is_nested:
             if event == "pre_execute" and cell and not cell.is_awaited:
                 # An interrupt inside IPython's own code has skipped the events that end a cell.
@@ -196,6 +200,8 @@ class CellHooks:
         waiting, self.before_next_cell = self.before_next_cell, None
         if waiting:
             waiting(cell_id)
+        if not detailed and _MAY_TRACE.search(typed):
+            self._tracer.load_detail()
         deep = bool(options and options.deep)
         target = Target("cell", typed, None, count, cell_id, detailed, deep=deep)
         trace = self._tracer.open(target, self._inventory)

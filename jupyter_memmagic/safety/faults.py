@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from time import strftime
 
@@ -17,6 +16,8 @@ _notices: dict[str, bool] = {}
 def log(text: str, error: BaseException | None = None) -> None:
     """Append to the file that JUPYTER_MEMMAGIC_DEBUG names, if it is set."""
     if path := os.environ.get("JUPYTER_MEMMAGIC_DEBUG"):
+        import traceback  # The recorder does without it otherwise.
+
         details = "".join(traceback.format_exception(error)) if error else ""
         entry = f"{strftime('%Y-%m-%d %H:%M:%S')} pid {os.getpid()}: {text}\n{details}"
         with contextlib.suppress(OSError), open(os.path.expanduser(path), "ab") as file:
@@ -60,7 +61,9 @@ def contained() -> Iterator[None]:
     """Guard an entry from the user's thread: no signal tears it, and no fault gets out."""
     __tracebackhide__ = True
     with signals.held():
-        with isolated("memmagic could not measure this"):
+        try:
             yield
+        except Exception as error:
+            note(describe("memmagic could not measure this", error))
         for notice in take_notices():
             print(notice, file=sys.stderr)

@@ -11,7 +11,6 @@ import ctypes
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import Any, TypeVar
@@ -20,7 +19,7 @@ _Result = TypeVar("_Result")
 
 _NUMBERS = range(1, _signal.NSIG)
 _sigaction = None if sys.platform == "win32" else ctypes.PyDLL(None).sigaction
-_ACTION_BYTES = 256  # More than a `struct sigaction` takes on any system.
+_Action = ctypes.c_char * 256  # More than a `struct sigaction` takes on any system.
 
 
 class _State:
@@ -37,7 +36,7 @@ class _Relay:
 
     def __init__(self, number: int) -> None:
         self._number, self._handler = number, _signal.getsignal(number)
-        self._action = ctypes.create_string_buffer(_ACTION_BYTES)
+        self._action = _Action()
         if _sigaction:
             _sigaction(number, None, self._action)
 
@@ -106,6 +105,8 @@ def let_through(work: Callable[[], _Result]) -> _Result:
     finally:
         _State.holding, _State.letting_through = True, outer
         if _State.error is not None:
+            import traceback  # The recorder does without it.
+
             # A generator's `with` that was cut short ends as its frames go. That must be now, as
             # later it would bring back what our caller is about to undo.
             traceback.clear_frames(_State.error.__traceback__)

@@ -3,9 +3,8 @@
 import threading
 from collections import deque
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from jupyter_memmagic.diagnosis.findings import Diagnoser
 from jupyter_memmagic.diagnosis.workers import find_deaths
 from jupyter_memmagic.recorder.client import Answer
 from jupyter_memmagic.records.trace import Trace
@@ -14,6 +13,9 @@ from jupyter_memmagic.tracing.build.trace import build_case
 from jupyter_memmagic.tracing.history import History
 from jupyter_memmagic.tracing.measure.measurements import Measurements
 from jupyter_memmagic.tracing.publish.link import RecorderLink
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.diagnosis.findings import Diagnoser
 
 
 class ClosedTrace(NamedTuple):
@@ -26,9 +28,17 @@ class Pipeline:
 
     def __init__(self, link: RecorderLink, history: History) -> None:
         self._link, self._history = link, history
-        self._diagnoser = Diagnoser()
+        self._diagnoser: Diagnoser | None = None
         self._lock = threading.RLock()
         self._waiting: deque[ClosedTrace] = deque()
+
+    def load_rules(self) -> "Diagnoser":
+        """Import the rules, which only a detailed trace needs."""
+        if self._diagnoser is None:
+            from jupyter_memmagic.diagnosis.findings import Diagnoser
+
+            self._diagnoser = self._diagnoser or Diagnoser()  # Another thread may have been first.
+        return self._diagnoser
 
     def build(self, closed: ClosedTrace) -> Trace:
         """Wait for the recorder's summary, and return the trace with its findings."""
@@ -38,11 +48,11 @@ class Pipeline:
         notices = list(trace.notices)
         if measured.target.detailed:
             with self._lock:
-                findings += self._diagnoser.diagnose(case, notices.append)
+                findings += self.load_rules().diagnose(case, notices.append)
                 notices += [*self._link.new_journal_notices(summary), *faults.take_notices()]
         for notice in notices:
             faults.log(notice)
-        return replace(trace, findings=findings, notices=notices)
+        return replace(trace, findings=findings, notices=notices) if findings or notices else trace
 
     def store(self, trace: Trace) -> None:
         with self._lock:

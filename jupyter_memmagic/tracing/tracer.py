@@ -23,7 +23,6 @@ from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing.build.readings import sampled_usage
 from jupyter_memmagic.tracing.history import History
 from jupyter_memmagic.tracing.measure.background import BackgroundThread
-from jupyter_memmagic.tracing.measure.detail import Detail
 from jupyter_memmagic.tracing.measure.measurements import Target
 from jupyter_memmagic.tracing.measure.meter import Meter
 from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
@@ -36,6 +35,7 @@ from jupyter_memmagic.tracing.sources import Sources
 if TYPE_CHECKING:
     from jupyter_memmagic.tracing.cluster.watch import ClusterWatch
     from jupyter_memmagic.tracing.deep.capture import Capture
+    from jupyter_memmagic.tracing.measure.detail import Detail
 
 _IDLE_PAUSE_S, _CHORES_INTERVAL_S = 1.0, 0.2
 _SAMPLING_PAUSE_S, _SAMPLING_SHARE = 0.02, 0.004
@@ -62,7 +62,7 @@ class Tracer:
         self._cluster: ClusterWatch | None = None
         self._chores_done_at = 0.0
         # Started now, so that its stack is not counted in the first trace.
-        self._background.start(self._on_beat)
+        self._background.start(self._take_turn)
 
     def follow_notebook(
         self,
@@ -73,12 +73,24 @@ class Tracer:
         self.link.listen(on_warnings)
         self._on_tick = on_tick
 
+    def load_detail(self) -> type["Detail"]:
+        """Import all that a detailed trace needs and a quiet one does not.
+
+        It is done before the trace opens: then its figures have none of it, and nothing is left
+        to import after a cell that has filled the memory.
+        """
+        from jupyter_memmagic.tracing.measure.detail import Detail
+
+        self.pipeline.load_rules()
+        self.traces.load_following()
+        return Detail
+
     def open(self, target: Target, inventory: Inventory) -> OpenTrace:
-        """Whatever may wait or take memory comes before the trace's first reading."""
+        """Start a trace. Whatever may wait or take memory comes before its first reading."""
         number = next(self._numbers)
         if target.detailed:
             self.pipeline.catch_up(wait=False)
-            detail = Detail(target, inventory, self.traces.sizes, self._clock)
+            detail = self.load_detail()(target, inventory, self.traces.sizes, self._clock)
             with faults.isolated(_NO_CLUSTER):
                 if cluster := self._cluster_watch():
                     cluster.begin(number, self.traces.may_reset_all(target))
@@ -92,7 +104,7 @@ class Tracer:
             self.link.begin(number, target, self._meter.memory.resident)
         self._allocators_before[number] = dict(self._meter.allocators)
         if target.kind == "block":  # No statement will be announced.
-            self._background.wake()
+            self._background.wake(_SAMPLING_PAUSE_S)
         return trace
 
     def statement(self, trace: OpenTrace, line: int, source: str, is_first: bool) -> None:
@@ -105,7 +117,7 @@ class Tracer:
         if trace.target.detailed:
             self.traces.begin_statement(trace, line, source, self.link.gpu_sizes())
             if is_first:
-                self._background.wake()
+                self._background.wake(_SAMPLING_PAUSE_S)
 
     def watch_loop(self, trace: OpenTrace, line: int) -> int:
         return self._details[trace.number].watch_loop(line)
@@ -128,26 +140,30 @@ class Tracer:
     def close(self, trace: OpenTrace, status: Status) -> ClosedTrace:
         self.stop(trace)
         detail = self._details.pop(trace.number, None)
-        measured = trace.freeze(status)
+        measured = trace.freeze(status, self._meter.notices())
         answer = self.link.end(trace.number, measured)
-        measured = replace(measured, notices=self._meter.notices())
         before = self._allocators_before.pop(trace.number, {})
         if after := dict(self._meter.allocators):
-            measured = replace(measured, allocators_before=before, allocators_after=after)
             publish_allocators(self.link, self._meter)
-            devices = self._meter.devices()
-            measured = replace(measured, devices=devices, cuda_environment=cuda_environment())
+            measured = replace(
+                measured,
+                allocators_before=before,
+                allocators_after=after,
+                devices=self._meter.devices(),
+                cuda_environment=cuda_environment(),
+            )
         with faults.isolated(_NO_CLUSTER):
             if cluster := self._cluster_watch():
                 measured = replace(measured, cluster=cluster.end(trace.number, measured))
         if capture := self._captures.pop(trace.number, None):
             measured = capture.complete(measured, self.sources)
         if detail:
-            measured = replace(measured, process_names=dict(self.traces.following.names.by_pid))
+            detail.read_end_levels()  # Meanwhile the recorder writes its summary.
             summary = self.link.summary(answer)
             children = sampled_usage(summary, figures.CHILDREN)
             limit = self._limit((children.after_bytes or 0) + summary.neighbours_bytes)
-            measured = detail.complete(replace(measured, limit=limit), movement(children))
+            names = dict(self.traces.load_following().names.by_pid)
+            measured = detail.complete(measured, movement(children), limit, names)
             if measured.variables or trace.rise >= _MOVED_BYTES:
                 measured = replace(measured, texts=self.sources.texts(own_files()))
         return ClosedTrace(measured, answer)
@@ -193,25 +209,24 @@ class Tracer:
         detail = self._details.get(trace.number)
         if detail and detail.sightings.is_due(trace.rise) and trace.thread == threading.get_ident():
             with faults.isolated("The variables of running functions are missing"):
-                frames, calls = (
-                    self.sources.frames(sys._getframe()),
-                    self.traces.following.phases.calls,
-                )
+                frames = self.sources.frames(sys._getframe())
+                calls = self.traces.load_following().phases.calls
                 return detail.sightings.take(frames, trace.rise, calls["backward"])
         return 0.0
 
     def _capture(self, number: int) -> None:
         from jupyter_memmagic.tracing.deep.capture import Capture
 
-        capture, phases = Capture(), self.traces.following.phases
+        capture, phases = Capture(), self.traces.load_following().phases
         self._captures[number] = capture
         phases.layer_caller = phases.layer_caller or capture.layers.caller
 
     def _stop_capture(self, number: int) -> None:
         if capture := self._captures.get(number):
             capture.stop()
-            if self.traces.following.phases.layer_caller == capture.layers.caller:
-                self.traces.following.phases.layer_caller = None
+            phases = self.traces.load_following().phases
+            if phases.layer_caller == capture.layers.caller:
+                phases.layer_caller = None
 
     def _limit(self, others_bytes: int) -> Limit | None:
         with faults.isolated("The limit is unknown"):
@@ -225,7 +240,7 @@ class Tracer:
             self._cluster = self._cluster or ClusterWatch(self.link.note)
         return self._cluster
 
-    def _on_beat(self) -> float:
+    def _take_turn(self) -> float:
         """Do the background thread's work, and return the pause before its next turn."""
         started, pause_s = thread_time(), _CHORES_INTERVAL_S if self.traces.all() else _IDLE_PAUSE_S
         if self.traces.any_detailed():
@@ -234,7 +249,7 @@ class Tracer:
                 usual_s = max(_SAMPLING_PAUSE_S, (thread_time() - started) / _SAMPLING_SHARE)
                 pause_s = min(pause_s, usual_s, wanted_s or usual_s)
                 for detail in list(self._details.values()):
-                    detail.malloc.on_beat()
+                    detail.malloc.sample()
         if self._clock() - self._chores_done_at >= _CHORES_INTERVAL_S:
             self._chores_done_at = self._clock()
             self._do_chores()

@@ -47,6 +47,9 @@ class Follower:
     def begin_statement(self, frame: FrameType | None) -> None:
         """Follow from here on. `frame` is the user's, where that is running already."""
 
+    def pause(self) -> None:
+        """Our own work comes next, and then `begin_statement` or `stop`."""
+
     def stop(self) -> None:
         """Follow no more."""
 

@@ -85,6 +85,9 @@ class SettraceFollower(Follower):
     def stop(self) -> None:
         self._is_on, self._returned = False, None
         call_soon("settrace", iter(()))
+        self.pause()
+
+    def pause(self) -> None:
         if sys.gettrace() is self._function:
             sys.settrace(None)
 
@@ -209,8 +212,7 @@ class SettraceFollower(Follower):
             self._go_off(frame if event == "line" else frame.f_back)
 
     def _go_off(self, frame: FrameType | None) -> None:
-        if sys.gettrace() is self._function:
-            sys.settrace(None)
+        self.pause()
         self._returned = None
         self._note_off(frame)
         self._is_on = self._is_watching = False

@@ -32,15 +32,16 @@ class InnerLine(NamedTuple):
 
 
 class LineTree:
-    """`callers` is how many of a stack's lines lie outside the statement."""
+    """Sums memory by call path. `callers` of a stack's lines lie outside the statement."""
 
-    def __init__(self, callers: int) -> None:
-        self._callers = callers
+    def __init__(self, follower: Follower, callers: int) -> None:
+        self._follower, self._callers = follower, callers
         self._ledgers: dict[str, Ledger[Place]] = {}
         self._peak: tuple[int, Stack] = (0, ())
 
-    def add(self, owner: Stack, earlier: Sizes, sizes: Sizes, highs: Sizes) -> None:
-        """Credit the owner with what happened between two readings."""
+    def add(self, earlier: Sizes, sizes: Sizes, highs: Sizes) -> None:
+        """Credit the lines that were running with what happened between two readings."""
+        owner = self._follower.owner
         path: Stack | None = None
         for figure, high in highs.items():
             before = earlier.get(figure, 0)
@@ -53,9 +54,7 @@ class LineTree:
                 if figure == figures.HOST and high > max(before, self._peak[0]) + MIB // 4:
                     self._peak = (high, path)
 
-    def lines(
-        self, sources: Sources, follower: Follower, statement: int | None
-    ) -> Iterator[InnerLine]:
+    def lines(self, sources: Sources, statement: int | None) -> Iterator[InnerLine]:
         """Yield callers before their callees. The statement's own line is left out."""
         shares = {figure: ledger.shares() for figure, ledger in self._ledgers.items()}
         paths = {p for by_path in shares.values() for p, s in by_path.items() if s.most >= MIB}
@@ -74,7 +73,7 @@ class LineTree:
                         for figure, by_path in shares.items()
                         if (share := by_path.get(path))
                     },
-                    sampled=any(map(follower.was_missed, path)),
+                    sampled=any(map(self._follower.was_missed, path)),
                     at_peak=path == self._peak[1],
                 )
 

@@ -7,6 +7,8 @@ from dataclasses import replace
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.holder import Holder
+from jupyter_memmagic.records.trace import Limit
 from jupyter_memmagic.safety import faults
 from jupyter_memmagic.tracing.lines import loops
 from jupyter_memmagic.tracing.measure.heap import HeapSnapshots
@@ -52,16 +54,35 @@ class Detail:
         if self._heap:
             self._heap.count_figures()
 
-    def complete(self, measured: Measurements, children_moved: int) -> Measurements:
-        run = [loop for watch in self._watches.values() if (loop := watch.loop()).samples]
-        measured = replace(measured, loops=run)
+    def read_end_levels(self) -> None:
         with faults.isolated(_NO_VARIABLES, self._notices.append):
             if self._heap:
-                heap, variables = self._heap.finish(measured, children_moved)
+                self._heap.read_end_levels()
+
+    def complete(
+        self,
+        measured: Measurements,
+        children_moved: int,
+        limit: Limit | None,
+        process_names: dict[int, str],
+    ) -> Measurements:
+        """Return the measurements with the loops, the heap and the last two arguments added."""
+        run = [loop for watch in self._watches.values() if (loop := watch.loop()).samples]
+        heap, variables = None, list[Holder]()
+        with faults.isolated(_NO_VARIABLES, self._notices.append):
+            if self._heap:
+                change, variables = self._heap.finish(measured, run, children_moved)
                 curve, sightings = self.malloc.curve.points(), self.sightings.taken
-                heap = heap._replace(curve=curve, sightings=sightings)
-                measured = replace(measured, heap=heap, variables=variables)
-        return replace(measured, notices=[*measured.notices, *dict.fromkeys(self._notices)])
+                heap = change._replace(curve=curve, sightings=sightings)
+        return replace(
+            measured,
+            loops=run,
+            heap=heap,
+            variables=variables,
+            limit=limit,
+            process_names=process_names,
+            notices=[*measured.notices, *dict.fromkeys(self._notices)],
+        )
 
     def _read_in_loop(self) -> Sizes:
         sizes = self._read()

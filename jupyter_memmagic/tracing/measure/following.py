@@ -5,37 +5,50 @@ from collections.abc import Callable
 from types import FrameType
 
 from jupyter_memmagic.tracing import torch_compile
-from jupyter_memmagic.tracing.lines.follower import Follower
+from jupyter_memmagic.tracing.lines.follower import EARNED_S_A_BYTE, Follower
+from jupyter_memmagic.tracing.lines.tree import LineTree
 from jupyter_memmagic.tracing.measure.process_names import ProcessNames
+from jupyter_memmagic.tracing.phases.tally import PhaseTally
 from jupyter_memmagic.tracing.phases.watch import PhaseWatch
 from jupyter_memmagic.tracing.sources import Sources
 
+if sys.version_info >= (3, 12):
+    from jupyter_memmagic.tracing.lines.monitoring import MonitoringFollower
+elif sys.version_info >= (3, 11):
+    from jupyter_memmagic.tracing.lines.settrace import SettraceFollower
+
 
 class Following:
-    """`read` takes a reading, and `wake` asks the background thread for its next turn."""
+    """Starts and stops the three listeners. `wake` asks the background thread for its next turn.
+
+    `read` takes a reading. It returns the bytes of new memory, and the seconds of other work.
+    """
 
     def __init__(
         self,
         sources: Sources,
-        read: Callable[[], int],
+        read: Callable[[], tuple[int, float]],
         clock: Callable[[], float],
         wake: Callable[[], None],
     ) -> None:
         self.lines: Follower | None = None
         self.phases, self.names = PhaseWatch(self._read_for_phase, clock), ProcessNames()
         self.why_no_phases: str | None = None
-        self._sources, self._read, self._wake = sources, read, wake
+        self._is_on = False
+        self._sources, self._take_reading, self._wake = sources, read, wake
 
-    def follower(self) -> Follower:
-        self.lines = self.lines or self._new_follower()
-        return self.lines
+    def new_tree(self, callers: int) -> LineTree:
+        return LineTree(self._follower(), callers)
+
+    def new_tally(self, started_at: float) -> PhaseTally:
+        return PhaseTally(self.phases, started_at)
 
     def begin_statement(self, frame: FrameType) -> None:
         self.look_for_libraries()
-        self.follower().begin_statement(frame)
+        self._follower().begin_statement(frame)
 
     def look_for_libraries(self) -> None:
-        """Call it often: a statement can import a library, or start a debugger."""
+        """Watch the libraries that have been imported since, or stop if a debugger has started."""
         if self.lines is None:
             return
         self.lines.avoid_compilers()
@@ -50,12 +63,27 @@ class Following:
             self.phases.start()
             self.names.start()
 
-    def stop(self) -> None:
-        lines, self.lines, self.why_no_phases = self.lines, None, None
+    def stop_lines(self) -> None:
+        lines, self.lines = self.lines, None
         if lines:
             lines.stop()
+
+    def stop(self) -> None:
+        if self._is_on:
+            self._is_on, self.why_no_phases = False, None
+            self.stop_lines()
             self.phases.stop()
             self.names.stop()
+
+    def _follower(self) -> Follower:
+        self.lines, self._is_on = self.lines or self._new_follower(), True
+        return self.lines
+
+    def _read(self) -> int:
+        __tracebackhide__ = True
+        risen, other_work_s = self._take_reading()
+        # That work has a budget of its own, so the lines are paid back for it.
+        return risen + int(other_work_s / EARNED_S_A_BYTE)
 
     def _read_for_phase(self) -> int:
         __tracebackhide__ = True
@@ -65,11 +93,7 @@ class Following:
 
     def _new_follower(self) -> Follower:
         if sys.version_info >= (3, 12):
-            from jupyter_memmagic.tracing.lines.monitoring import MonitoringFollower
-
             return MonitoringFollower(self._sources, self._read)
         if sys.version_info >= (3, 11):
-            from jupyter_memmagic.tracing.lines.settrace import SettraceFollower
-
             return SettraceFollower(self._sources, self._read, self._wake)
         return Follower(self._sources, self._read)

@@ -12,7 +12,7 @@ from jupyter_memmagic.heap.values.survey import survey
 from jupyter_memmagic.heap.walk import Root, Walk
 from jupyter_memmagic.probes.allocators import read_levels
 from jupyter_memmagic.records import figures
-from jupyter_memmagic.records.case import HEAP, Case, HeapChange, HeapLevels
+from jupyter_memmagic.records.case import HEAP, Case, HeapChange, HeapLevels, Loop
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.holder import Holder
@@ -33,26 +33,32 @@ _MAX_VARIABLES = 50
 
 
 class HeapSnapshots:
-    """Takes the first when it is made. `cell` is credited with the bindings until then."""
+    """The two snapshots. The first is taken now, and `cell` is credited with new names so far."""
 
     def __init__(self, inventory: Inventory, read: Callable[[], Sizes], cell: int | None) -> None:
         self._inventory, self._read = inventory, read
         inventory.note_bindings(cell)
-        self._levels, sizes = self._survey()
+        self._levels, sizes = self._read_levels()
+        self._at_end: tuple[HeapLevels, Sizes] | None = None
         self._before = inventory.census(sizes, _QUICK_BUDGET_S)
         self._identities = dict(inventory.variables.identities)
         self._figures_before = self._figures_after = len(roots.figure_managers())
         self._models, self._modules = roots.keras_models_built(), len(sys.modules)
 
     def count_figures(self) -> None:
-        """Call it before the inline backend closes them."""
+        """Count matplotlib's open figures. Call it before the inline backend closes them."""
         self._figures_after = len(roots.figure_managers())
 
+    def read_end_levels(self) -> tuple[HeapLevels, Sizes]:
+        """Read the allocators for the second snapshot, once. It can be done ahead of `finish`."""
+        self._at_end = self._at_end or self._read_levels()
+        return self._at_end
+
     def finish(
-        self, measured: Measurements, children_moved: int
+        self, measured: Measurements, loops: list[Loop], children_moved: int
     ) -> tuple[HeapChange, list[Holder]]:
         """Take the second snapshot. Return the change, and the variables that changed most."""
-        inventory, (levels, sizes) = self._inventory, self._survey()
+        inventory, (levels, sizes) = self._inventory, self.read_end_levels()
         inventory.note_bindings(measured.target.execution_count)
         variables = inventory.variables
         rebound = frozenset(
@@ -60,7 +66,7 @@ class HeapSnapshots:
         )
         moved = max(inventory.moved(sizes), children_moved) >= _MATERIAL_BYTES
         budget_s = _MOVED_BUDGET_S if moved else _QUICK_BUDGET_S
-        is_rising = bool(rises(Case(Trace(), loops=list(measured.loops))))
+        is_rising = bool(loops and rises(Case(Trace(), loops=loops)))
         long_s = (measured.ended_at - measured.started_at) * _SHARE_OF_A_LONG_CELL
         budget_s = _SEARCH_BUDGET_S if is_rising else max(budget_s, min(_SEARCH_BUDGET_S, long_s))
         after, kept = inventory.census(sizes, budget_s, afresh=moved), self._kept(measured, levels)
@@ -68,7 +74,7 @@ class HeapSnapshots:
             if budget_s < _SEARCH_BUDGET_S and self._missing(after, kept) and _is_cut_short(after):
                 after = inventory.census(sizes, _SEARCH_BUDGET_S, afresh=True)
             # What one call leaves in a library is work, and not worth the search.
-            if measured.loops or any(statement.inner for statement in measured.statements):
+            if loops or any(statement.inner for statement in measured.statements):
                 after = self._with_libraries(after, kept, measured)
         rise = max((usage.rise_bytes or 0 for usage in _usages(measured).values()), default=0)
         made = sum(after.roots[name].bytes for name in rebound & after.roots.keys())
@@ -120,7 +126,7 @@ class HeapSnapshots:
         added = {figure: usage.delta_bytes or 0 for figure, usage in _usages(measured).items()}
         return levels.added_since(self._levels, added.pop(figures.HOST, 0)) + sum(added.values())
 
-    def _survey(self) -> tuple[HeapLevels, Sizes]:
+    def _read_levels(self) -> tuple[HeapLevels, Sizes]:
         levels = read_levels()
         return levels, self._read() | {HEAP: levels.malloc_in_use or 0}
 

@@ -17,7 +17,7 @@ _AFFORDABLE_S = 0.005
 
 
 class MallocWatch:
-    """Both counts walk lists as long as the heap is fragmented or large."""
+    """Counts malloc's bytes and Python's objects. Both are slow on a large or fragmented heap."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.curve = Thinner()
@@ -27,7 +27,8 @@ class MallocWatch:
         self._blocks: int | None = 0
         self._counted_at = (0, 0)
 
-    def on_beat(self) -> None:
+    def sample(self) -> None:
+        """Add a point to `curve`, if one is due."""
         now, started = self._clock(), thread_time()
         if now >= self._due and (counts := malloc_counts()):
             self.curve.add(now, counts[0])

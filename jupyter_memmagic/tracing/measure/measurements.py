@@ -1,8 +1,8 @@
 """All that the kernel measured of one trace, once it has closed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from jupyter_memmagic.probes.frameworks.base import AllocatorReading, FrameworkDevice
 from jupyter_memmagic.records.case import HeapChange, Loop, Text
@@ -12,14 +12,15 @@ from jupyter_memmagic.records.holder import Holder
 from jupyter_memmagic.records.stack import AllocationStack, Frame, Layer
 from jupyter_memmagic.records.trace import Limit, Stage, Status, TraceKind
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.tracing.lines.tree import InnerLine
-from jupyter_memmagic.tracing.phases.tally import MeasuredPhase
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.tracing.lines.tree import InnerLine
+    from jupyter_memmagic.tracing.phases.tally import MeasuredPhase
 
 MAX_STAGES = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     """What is traced. `detailed` means by line and with resets; otherwise it is quiet."""
 
     kind: TraceKind
@@ -33,11 +34,9 @@ class Target:
 
     def within(self, cell: "Target | None") -> "Target":
         """Return the same, as a part of that cell."""
-        return (
-            replace(self, execution_count=cell.execution_count, cell_id=cell.cell_id)
-            if cell
-            else self
-        )
+        if cell is None:
+            return self
+        return self._replace(execution_count=cell.execution_count, cell_id=cell.cell_id)
 
 
 class Spike(NamedTuple):
@@ -62,12 +61,12 @@ class Statement(NamedTuple):
     usages: Mapping[str, Usage]
     gpus_before: Mapping[str, int]
     gpus_after: Mapping[str, int]
-    inner: Sequence[InnerLine] = ()
+    inner: Sequence["InnerLine"] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Measurements:
-    """Times are on the monotonic clock, which the recorder shares.
+    """One closed trace's readings. Times are on the monotonic clock, which the recorder shares.
 
     An allocator's figures are named by a key into `devices`, such as `torch:cuda:0`.
     """
@@ -85,7 +84,7 @@ class Measurements:
     marks_dropped: bool = False
     # Why `lines` or `phases` were not followed.
     not_followed: Mapping[str, str] = field(default_factory=dict)
-    phases: Sequence[MeasuredPhase] = ()
+    phases: Sequence["MeasuredPhase"] = ()
     peak_frames: Sequence[Frame] = ()
     stacks: Sequence[AllocationStack] = ()
     layers: Sequence[Layer] = ()

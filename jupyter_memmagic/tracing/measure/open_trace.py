@@ -2,16 +2,14 @@
 
 import threading
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
-from jupyter_memmagic.tracing.lines.follower import Follower
-from jupyter_memmagic.tracing.lines.tree import LineTree
-from jupyter_memmagic.tracing.measure.following import Following
 from jupyter_memmagic.tracing.measure.measurements import (
     MAX_STAGES,
     Measurements,
@@ -21,9 +19,13 @@ from jupyter_memmagic.tracing.measure.measurements import (
 )
 from jupyter_memmagic.tracing.measure.peak_call import PeakCall
 from jupyter_memmagic.tracing.measure.span import Level, Reading, Span
-from jupyter_memmagic.tracing.phases.tally import PhaseTally
-from jupyter_memmagic.tracing.phases.watch import Passage
 from jupyter_memmagic.tracing.sources import Sources
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.tracing.lines.tree import LineTree
+    from jupyter_memmagic.tracing.measure.following import Following
+    from jupyter_memmagic.tracing.phases.tally import PhaseTally
+    from jupyter_memmagic.tracing.phases.watch import Passage
 
 _MAX_SPIKES = 200
 
@@ -33,12 +35,11 @@ class _Running(NamedTuple):
     source: str
     span: Span
     gpus_before: Sizes
-    tree: LineTree
-    follower: Follower | None
+    tree: "LineTree | None"
 
 
 class OpenTrace:
-    """Only `OpenTraces` changes it, under its lock."""
+    """One running trace. Only `OpenTraces` changes it, under its lock."""
 
     def __init__(
         self, number: int, target: Target, sources: Sources, time_s: float, reading: Reading
@@ -68,7 +69,7 @@ class OpenTrace:
     def is_running(self, line: int) -> bool:
         return self._running is not None and self._running.line == line
 
-    def observe(self, time_s: float, reading: Reading, passage: Passage) -> int:
+    def observe(self, time_s: float, reading: Reading, passage: "Passage | None") -> int:
         """Take a reading. Return by how much the running statement has passed its peak."""
         since = self._span.ended_at
         earlier = {figure: gauge.last for figure, gauge in self._span.gauges.items()}
@@ -83,12 +84,12 @@ class OpenTrace:
                 self._add_spike(Spike(figure, since, time_s, high))
         if self._running is None:
             return 0
-        span, follower = self._running.span, self._running.follower
+        span, tree = self._running.span, self._running.tree
         seen = {figure: gauge.seen for figure, gauge in span.gauges.items()}
         highs = {f: h for f, h in span.observe(time_s, reading).items() if is_line_figure(f)}
-        if follower:
-            self._running.tree.add(follower.owner, earlier, sizes, highs)
-        if self._phases:
+        if tree:
+            tree.add(earlier, sizes, highs)
+        if self._phases and passage:
             self._phases.add(time_s, passage, earlier, sizes, highs)
         if figures.HOST in highs:
             self.peak_call.observe(sizes[figures.HOST], highs[figures.HOST])
@@ -109,25 +110,25 @@ class OpenTrace:
         source: str,
         reading: Reading,
         gpus: Sizes,
-        following: Following | None = None,
+        following: "Following | None" = None,
         callers: int = 0,
     ) -> None:
         self.end_statement(gpus)
         span = Span(self._span.ended_at, reading)
-        follower = following.follower() if following else None
+        tree = following.new_tree(callers) if following else None
         if following and not self._phases:
-            self._phases = PhaseTally(following.phases, self.started_at)
-        self._running = _Running(line, source, span, gpus, LineTree(callers), follower)
+            self._phases = following.new_tally(self.started_at)
+        self._running = _Running(line, source, span, gpus, tree)
 
-    def lack(self, reasons: dict[str, str]) -> None:
+    def note_not_followed(self, reasons: dict[str, str]) -> None:
         self._not_followed = reasons
 
     def end_statement(self, gpus: Sizes) -> None:
         running, self._running = self._running, None
         if running:
-            line, source, span, gpus_before, tree, follower = running
+            line, source, span, gpus_before, tree = running
             usages = {f: span.usage(f) for f in span.gauges if is_line_figure(f)}
-            inner = tuple(tree.lines(self._sources, follower, line)) if follower else ()
+            inner = tuple(tree.lines(self._sources, line)) if tree else ()
             times = (span.started_at, span.ended_at)
             self._statements.append(
                 Statement(line, source, *times, usages, gpus_before, gpus, inner)
@@ -141,7 +142,7 @@ class OpenTrace:
         self._stages.append(Stage(name, self._span.ended_at - self.started_at, host, committed))
         self._stage = Span(self._span.ended_at, reading)
 
-    def freeze(self, status: Status) -> Measurements:
+    def freeze(self, status: Status, notices: Sequence[str] = ()) -> Measurements:
         return Measurements(
             self.target,
             status,
@@ -156,6 +157,7 @@ class OpenTrace:
             not_followed=self._not_followed,
             phases=tuple(self._phases.phases()) if self._phases else (),
             peak_frames=tuple(map(self._sources.frame, self.peak_call.stack)),
+            notices=notices,
         )
 
     def _add_spike(self, spike: Spike) -> None:

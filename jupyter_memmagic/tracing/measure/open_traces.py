@@ -4,19 +4,21 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from jupyter_memmagic.probes.frames import current_frame
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.safety import faults, signals
-from jupyter_memmagic.tracing.lines.follower import EARNED_S_A_BYTE, Follower
-from jupyter_memmagic.tracing.measure.following import Following
 from jupyter_memmagic.tracing.measure.measurements import Target
 from jupyter_memmagic.tracing.measure.meter import Meter
 from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
 from jupyter_memmagic.tracing.measure.span import Reading
 from jupyter_memmagic.tracing.sources import Sources, Stack
+
+if TYPE_CHECKING:
+    from jupyter_memmagic.tracing.measure.following import Following
 
 
 class OpenTraces:
@@ -31,8 +33,8 @@ class OpenTraces:
         between_lines: Callable[[OpenTrace], float] = lambda trace: 0.0,
     ) -> None:
         """The main thread calls `between_lines`, which returns the seconds that it took."""
-        self._between_lines = between_lines
-        self.following = Following(sources, self._read_for_line, clock, wake)
+        self._between_lines, self._wake = between_lines, wake
+        self._following: Following | None = None
         self._follows_lines = True
         self._library: Stack = ()
         self._pulse: object = None
@@ -42,6 +44,15 @@ class OpenTraces:
         self._lock = threading.RLock()
         self._open: list[OpenTrace] = []
 
+    def load_following(self) -> "Following":
+        """Return what follows lines and phases. It is imported for the first detailed trace."""
+        if self._following is None:
+            from jupyter_memmagic.tracing.measure.following import Following
+
+            new = Following(self._sources, self._read_for_line, self._clock, self._wake)
+            self._following = self._following or new  # Another thread may have been first.
+        return self._following
+
     def allow_resets(self, allowed: bool) -> None:
         self._resets_allowed = allowed
 
@@ -49,7 +60,7 @@ class OpenTraces:
         self._follows_lines = wanted
 
     def _why_not_followed(self, trace: OpenTrace) -> dict[str, str]:
-        following = self.following
+        following = self.load_following()
         lines, phases = following.lines and following.lines.why_not, following.why_no_phases
         if not self._follows_lines:
             lines = phases = "MemMagic.follow_lines is off"
@@ -85,12 +96,16 @@ class OpenTraces:
 
     def begin_statement(self, trace: OpenTrace, line: int, source: str, gpus: Sizes) -> None:
         with self._lock:
+            if (lines := self.load_following().lines) and self._follows(trace):
+                lines.pause()
             self._begin(trace, line, source, self._start_afresh(), gpus)
 
     def end_statement(self, trace: OpenTrace, gpus: Sizes) -> None:
         with self._lock:
+            trace.note_not_followed(self._why_not_followed(trace))
+            if not any(other is not trace for other in self._detailed_on_main_thread()):
+                self.load_following().stop_lines()  # A trace function would slow all that is left.
             self._observe()
-            trace.lack(self._why_not_followed(trace))
             trace.end_statement(gpus)
 
     def mark(self, name: str) -> None:
@@ -131,9 +146,10 @@ class OpenTraces:
     def sample(self) -> float | None:
         """Take a reading on the background thread. Return how soon another is wanted, if so."""
         with self._lock:
-            self.following.look_for_libraries()
-            follower, main = self.following.lines, threading.main_thread().ident or 0
-            earlier, self._library = self._library, self._look(follower, current_frame(main))
+            following = self.load_following()
+            following.look_for_libraries()
+            follower, main = following.lines, threading.main_thread().ident or 0
+            earlier, self._library = self._library, self._look(current_frame(main))
             risen = self._read_and_reset(from_afar=True)
             if risen:
                 later = self._sources.library_stack(current_frame(main))
@@ -144,41 +160,51 @@ class OpenTraces:
 
     def abandon(self) -> None:
         """In a forked child: follow nothing. No lock is safe to take here."""
-        self.following.stop()
+        if self._following:
+            self._following.stop()
 
-    def _look(self, follower: Follower | None, frame: FrameType | None) -> Stack:
-        if follower:
+    def _look(self, frame: FrameType | None) -> Stack:
+        if follower := self.load_following().lines:
             follower.before_sample(frame)
         return self._sources.library_stack(frame)
 
     def _begin(
         self, trace: OpenTrace, line: int | None, source: str, reading: Reading, gpus: Sizes
     ) -> None:
-        if not self._follows_lines or trace.thread != threading.main_thread().ident:
+        if not self._follows(trace):
             trace.begin_statement(line, source, reading, gpus)
             return
         # A block's own frame is running already, and is one of its lines.
         callers = len(self._sources.frames(sys._getframe())) - (line is None)
-        trace.begin_statement(line, source, reading, gpus, self.following, max(0, callers))
-        self.following.begin_statement(sys._getframe())
+        following = self.load_following()
+        trace.begin_statement(line, source, reading, gpus, following, max(0, callers))
+        following.begin_statement(sys._getframe())
+
+    def _follows(self, trace: OpenTrace) -> bool:
+        return self._follows_lines and trace.thread == threading.main_thread().ident
+
+    def _detailed_on_main_thread(self) -> list[OpenTrace]:
+        main = threading.main_thread().ident
+        return [trace for trace in self._open if trace.target.detailed and trace.thread == main]
 
     def _stop_following(self) -> None:
-        main = threading.main_thread().ident
-        if not any(trace.target.detailed and trace.thread == main for trace in self._open):
-            self.following.stop()
+        if self._following and not self._detailed_on_main_thread():
+            self._following.stop()
             self._library = ()
 
-    def _read_for_line(self) -> int:
-        """Take a reading as the main thread leaves a line or a phase, if memory may have moved."""
+    def _read_for_line(self) -> tuple[int, float]:
+        """Take a reading as the main thread leaves a line or a phase, if memory may have moved.
+
+        Return by how much memory has passed its peak, and the seconds that `between_lines` took.
+        """
         pulse = self._meter.pulse()
         if pulse is not None and pulse == self._pulse:
-            return 0
+            return 0, 0.0
         with signals.held(), faults.isolated("Some lines' figures are missing"), self._lock:
             if not self._is_observing:  # Else the line is a finalizer's, in the midst of a reading.
                 risen, self._pulse = self._read_and_reset(), self._meter.pulse()
-                # That work has a budget of its own, so the lines are paid back for it.
-                return risen + int(sum(map(self._between_lines, self._open)) / EARNED_S_A_BYTE)
-        return 0
+                return risen, sum(map(self._between_lines, self._open))
+        return 0, 0.0
 
     def _read_and_reset(self, from_afar: bool = False) -> int:
         """Take a reading, and after a spike lower the mark so that the next one shows too."""
@@ -204,7 +230,7 @@ class OpenTraces:
         self._is_observing = True
         try:
             now, reading = self._clock(), self._meter.read(from_afar)
-            passage = self.following.phases.passage()
+            passage = self._following.phases.passage() if self._following else None
             rises = [trace.observe(now, reading, passage) for trace in self._open]
             return reading, max(rises, default=0)
         finally:

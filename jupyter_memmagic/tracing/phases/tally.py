@@ -1,6 +1,6 @@
 """What each phase took during one trace."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, get_args
 
@@ -14,7 +14,7 @@ from jupyter_memmagic.tracing.phases.watch import Passage, PhaseWatch
 
 
 class MeasuredPhase(NamedTuple):
-    """`peaks` are the figures that were at their highest in it."""
+    """One phase's readings. `peaks` are the figures that were at their highest in it."""
 
     name: PhaseName
     calls: int
@@ -27,7 +27,7 @@ class MeasuredPhase(NamedTuple):
 class PhaseTally:
     def __init__(self, watch: PhaseWatch, started_at: float) -> None:
         self._watch, self._started_at = watch, started_at
-        self._before = Counter(watch.calls), Counter(watch.unmeasured)
+        self._before = dict(watch.calls), dict(watch.unmeasured)
         self._bands = Bands()
         self._phase: PhaseName | None = None
         self._ledgers: dict[str, Ledger[PhaseName]] = defaultdict(Ledger)
@@ -56,16 +56,15 @@ class PhaseTally:
                 self._peaks[figure] = (high, owner)
 
     def phases(self) -> Iterator[MeasuredPhase]:
-        calls = self._watch.calls - self._before[0]
-        unmeasured = self._watch.unmeasured - self._before[1]
+        calls_before, unmeasured_before = self._before
         spans = self._bands.spans()
         for name in get_args(PhaseName):
-            if name in self._highs or calls[name]:
+            calls = max(0, self._watch.calls[name] - calls_before[name])
+            if name in self._highs or calls:
+                sampled = self._watch.unmeasured[name] > unmeasured_before[name]
                 usages = {f: self._usage(name, f, high) for f, high in self._highs[name].items()}
                 peaks = frozenset(f for f, (_, owner) in self._peaks.items() if owner == name)
-                yield MeasuredPhase(
-                    name, calls[name], usages, name in unmeasured, peaks, spans[name]
-                )
+                yield MeasuredPhase(name, calls, usages, sampled, peaks, spans[name])
 
     def _raise(self, phase: PhaseName, sizes: Sizes) -> None:
         highs = self._highs[phase]

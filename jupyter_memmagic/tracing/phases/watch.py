@@ -2,13 +2,13 @@
 
 import sys
 import threading
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from threading import get_ident
 from time import thread_time
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.phase import PhaseName
@@ -34,23 +34,23 @@ class Passage(NamedTuple):
     switches: tuple[Switch, ...] = ()
 
 
-class _State(NamedTuple):
-    phase: PhaseName | None = None
-    yields: bool = True
-    outer: "_State | None" = None
-    is_measured: bool = True
-
-
-_NO_PHASE = _State()
+# The phase, whether it yields to others, the state around it, and whether it is measured.
+# It is a plain tuple because one is made at each call, and a named one takes ten times as long.
+_State = tuple[PhaseName | None, bool, "_State | None", bool]
+_NO_PHASE: _State = (None, True, None, True)
+_PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 
 
 class PhaseWatch:
-    """`read` takes a reading, and returns by how many bytes memory has passed its peak."""
+    """Listens to the functions that mark phases.
+
+    `read` takes a reading, and returns by how many bytes memory has passed its peak.
+    """
 
     def __init__(self, read: Callable[[], int], clock: Callable[[], float]) -> None:
         # Both only ever grow. A trace takes the difference.
-        self.calls: Counter[PhaseName] = Counter()
-        self.unmeasured: Counter[PhaseName] = Counter()
+        self.calls = dict.fromkeys(_PHASES, 0)
+        self.unmeasured = dict.fromkeys(_PHASES, 0)
         self.layer_caller: LayerCaller | None = None
         self._read, self._clock = read, clock
         self._intercepts: dict[str, list[Intercept]] = {}
@@ -60,7 +60,7 @@ class PhaseWatch:
         self._state, self._is_sure, self._in_layer = _NO_PHASE, True, False
         self._switches: list[Switch] = []
         # When each phase's budget was, or will be, just used up.
-        self._spent_until: dict[PhaseName, float] = {}
+        self._spent_until = dict.fromkeys(_PHASES, -inf)
 
     def entries(self) -> list[CodeType]:
         """Return the code that a relay calls."""
@@ -81,15 +81,15 @@ class PhaseWatch:
     def stop(self) -> None:
         self._thread, self._awaited = None, list(MARKERS)
         self._state, self._is_sure, self._in_layer = _NO_PHASE, True, False
-        self._switches, self._spent_until = [], {}
+        self._switches, self._spent_until = [], dict.fromkeys(_PHASES, -inf)
         while self._installed:
             self._installed.pop().remove()
 
     def passage(self) -> Passage:
-        """A reading is being taken. Return what ran since the one before."""
+        """Return what ran since the last reading. Call it once for each reading."""
         is_sure, self._is_sure = self._is_sure, True
         switches, self._switches = self._switches, []
-        return Passage(self._state.phase, is_sure, tuple(switches))
+        return Passage(self._state[0], is_sure, tuple(switches))
 
     def _make_intercepts(self, module: str) -> list[Intercept]:
         markers = {find_function(module, marker.function): marker for marker in MARKERS[module]}
@@ -99,65 +99,61 @@ class PhaseWatch:
             if function
         ]
 
+    # The rest runs several times in each training step, so it makes as few calls as it can.
+
     def _enter(self, marker: Marker, intercept: Intercept, arguments: tuple[Any, ...]) -> Entry:
         __tracebackhide__ = True
         callee: Callable[..., Any] = intercept.original
         if get_ident() != self._thread:
             return callee, None
-        outer, was_in_layer, paused = self._state, self._in_layer, None
-        if marker.is_layer and self.layer_caller:
+        _, phase, extent, yields, counts, is_layer = marker
+        outer, was_in_layer = self._state, self._in_layer
+        outer_phase, outer_yields, around, was_measured = outer
+        paused = counted = None
+        if is_layer and self.layer_caller:
             callee, self._in_layer = self.layer_caller(arguments[0], callee, not was_in_layer), True
-        elif marker.is_layer:
+        elif is_layer:
             paused = intercept  # The layers inside this one then run as they do untraced.
             paused.pause()
-        counted = self._begin(marker, arguments) if outer.yields else None
-        return callee, (outer, counted, paused, was_in_layer) if marker.extent == "call" else None
-
-    def _begin(self, marker: Marker, arguments: tuple[Any, ...]) -> PhaseName | None:
-        """Return the phase, if this counts as one of its calls."""
-        __tracebackhide__ = True
-        outer = self._state
-        phase = marker.phase(arguments) if callable(marker.phase) else marker.phase
-        if phase is None:
-            return None
-        if marker.extent == "ends":
-            if phase == outer.phase and outer.outer:
-                self._switch(outer.outer, phase, outer.is_measured)
-        elif phase != outer.phase:
-            is_measured = self._clock() > self._spent_until.get(phase, 0.0)
-            self._switch(_State(phase, marker.yields, outer, is_measured), phase, is_measured)
-            self.unmeasured[phase] += not is_measured
-            if marker.counts(arguments) if callable(marker.counts) else marker.counts:
-                self.calls[phase] += 1
-                return phase
-        elif marker.extent == "call":
-            self._state = outer._replace(yields=marker.yields)
-        return None
+        name = None if not outer_yields else phase(arguments) if callable(phase) else phase
+        if name is None:
+            pass
+        elif extent == "ends":
+            if name == outer_phase and around:
+                self._switch(around, name, was_measured)
+        elif name != outer_phase:
+            is_measured = self._clock() > self._spent_until[name]
+            self._switch((name, yields, outer, is_measured), name, is_measured)
+            self.unmeasured[name] += not is_measured
+            if counts is True or (counts and counts(arguments)):
+                self.calls[name] += 1
+                counted = name
+        elif extent == "call":
+            self._state = (name, yields, around, was_measured)
+        return callee, (outer, counted, paused, was_in_layer) if extent == "call" else None
 
     def _leave(self, token: tuple[_State, PhaseName | None, Intercept | None, bool]) -> None:
         __tracebackhide__ = True
         if self._thread is None:
             return
-        (outer, counted, paused, self._in_layer), inner = token, self._state
+        outer, counted, paused, self._in_layer = token
+        phase, _, _, is_measured = self._state
         if paused:
             paused.resume()
         if counted and sys.exc_info()[0] is StopIteration:  # A loader's end is no batch.
             self.calls[counted] -= 1
-        if inner.phase and inner.phase != outer.phase:
-            self._switch(outer, inner.phase, inner.is_measured)
+        if phase and phase != outer[0]:
+            self._switch(outer, phase, is_measured)
         else:
             self._state = outer
 
     def _switch(self, state: _State, payer: PhaseName, is_measured: bool) -> None:
+        """Go over to another state. If `is_measured`, first take a reading at `payer`'s cost."""
         __tracebackhide__ = True
-        now = self._clock()
         if is_measured:
-            started_s = thread_time()
+            rested, started_s = self._clock() - _ALLOWANCE_S / _SHARE, thread_time()
             cost_s = -self._read() * EARNED_S_A_BYTE + thread_time() - started_s
-            rested = now - _ALLOWANCE_S / _SHARE
-            self._spent_until[payer] = max(self._spent_until.get(payer, rested), rested)
-            self._spent_until[payer] += cost_s / _SHARE
-            now = self._clock()
+            self._spent_until[payer] = max(self._spent_until[payer], rested) + cost_s / _SHARE
         self._state, self._is_sure = state, is_measured
         if len(self._switches) < _MAX_SWITCHES:
-            self._switches.append((now, state.phase))
+            self._switches.append((self._clock(), state[0]))

@@ -63,8 +63,8 @@ class RecorderLink:
                 "source": target.source[:_MAX_SOURCE_CHARACTERS],
             }
         begin = messages.Begin(number, target.detailed, row)
-        self.tend()
         if target.detailed:
+            self.tend()
             sizes = _on_gpus(self._client.wait(self._client.ask(begin)))
         else:
             sizes = {}

@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-from jupyter_memmagic.heap.inspection import instance_dict
 from jupyter_memmagic.records.phase import PhaseName
 from jupyter_memmagic.tracing.phases.marker import Marker, Markers
 
@@ -13,14 +12,18 @@ def _pass(arguments: tuple[Any, ...]) -> PhaseName:
 
 
 def _is_model(arguments: tuple[Any, ...]) -> bool:
-    """A loss is a module too, but users count one pass for the model and its loss."""
-    state = instance_dict(arguments[0])
+    """Return whether a module has layers or weights: users count no pass for a plain loss."""
+    base = sys.modules["torch.nn.modules.module"].Module
+    # The base class's own descriptor, which no subclass can replace with code.
+    state = (
+        vars(base)["__dict__"].__get__(arguments[0]) if issubclass(type(arguments[0]), base) else {}
+    )
     return len(state.get("_modules", ())) + len(state.get("_parameters", ())) > 0
 
 
 def _annotated(arguments: tuple[Any, ...]) -> PhaseName | None:
-    """PyTorch marks each optimizer's step for its profiler, whether or not that is on."""
-    name = instance_dict(arguments[0]).get("name")
+    """Tell an optimizer's step by the label that PyTorch gives it, with or without a profiler."""
+    name = getattr(arguments[0], "name", None)  # The call itself is about to read it.
     return "optimizer" if type(name) is str and name.startswith("Optimizer.step#") else None
 
 
