@@ -36,7 +36,7 @@ def new_journal_path() -> Path:
 
 
 def list_journals(directory: Path) -> list[tuple[Path, os.stat_result]]:
-    """Our files only, the most recently written first."""
+    """Return the journals in a folder, the most recently written first."""
     found = []
     with contextlib.suppress(OSError):
         for path in directory.iterdir():
@@ -55,6 +55,7 @@ def journals_of(directory: Path, pids: Collection[int]) -> list[Path]:
 
 
 def prune(directory: Path) -> None:
+    """Delete journals that are too old, and the oldest ones while the folder is too large."""
     total = 0
     for path, status in list_journals(directory):
         total += max(status.st_size, 4096)  # Even an empty file takes a block.

@@ -44,7 +44,7 @@ def read_header(path: Path) -> HeaderRow:
 
 
 def read_rows(path: Path, after: Position | None = None) -> Excerpt:
-    """Damaged rows are skipped, and a torn last line is left for the next reading."""
+    """Read a journal's rows. Damaged ones are skipped, and a torn last line is left for later."""
     try:
         with path.open("rb") as file:
             header = _header(file.readline(_MAX_HEADER_BYTES))
@@ -60,7 +60,7 @@ def read_rows(path: Path, after: Position | None = None) -> Excerpt:
 
 
 def read_last_row(path: Path, of_type: str | None = None) -> Row | None:
-    """The last whole row, or nothing; far cheaper than reading them all."""
+    """Return the last whole row, or None. That is far cheaper than reading them all."""
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))

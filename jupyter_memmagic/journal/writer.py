@@ -20,7 +20,10 @@ _PRIVATE_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0
 
 
 class Journal:
-    """`fault` says why nothing is being written. Rows are kept, and writing is tried again."""
+    """Appends rows to the file.
+
+    `fault` says why nothing is being written. Rows are then kept, and writing is tried again.
+    """
 
     def __init__(self, path: Path, header: HeaderRow, max_bytes: int = MAX_BYTES) -> None:
         self.fault: str | None = None
@@ -80,7 +83,8 @@ class Journal:
         self._close()
         self._tried_at = time.monotonic()
         self.fault = (
-            f"No journal is being kept in {self._path.parent} ({error.strerror}). "
+            f"No journal is being kept in {self._path.parent} ({error.strerror}), "
+            "so the sidebar and crash reports cannot follow this kernel. "
             "Set JUPYTER_MEMMAGIC_DIR to a folder that you can write to."
         )
 
@@ -96,7 +100,7 @@ def encode(row: Row) -> bytes:
 
 
 def _replace(draft: Path, path: Path) -> None:
-    """Windows refuses while anyone has the file open, as the sidebar briefly does."""
+    """Rename the draft. Windows refuses while the sidebar has the file open, so try again there."""
     for _ in range(_REPLACE_TRIES if sys.platform == "win32" else 0):
         with contextlib.suppress(PermissionError):
             return os.replace(draft, path)

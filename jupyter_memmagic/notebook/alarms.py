@@ -18,7 +18,10 @@ _QUIET_FOR_S = 60.0
 
 
 class Alarms:
-    """A subshell's calls do nothing: it must not disarm the guard, nor take another's warning."""
+    """Shows warnings, and arms the guard for each cell of the main shell.
+
+    A subshell's calls do nothing: it must not disarm the guard, nor take another's warning.
+    """
 
     def __init__(self, ipython: IPythonShell) -> None:
         self._ipython = ipython
@@ -30,7 +33,7 @@ class Alarms:
         self._shown: list[Finding] = []
 
     def start_guard(self, guard: "Guard") -> None:
-        """It watches the rest of the running cell. Start-up code is no cell, and never ends."""
+        """Keep the guard, and arm it if a cell is running. Start-up code is no cell."""
         self._guard = guard
         if self._began_at is not None:
             guard.arm()
@@ -62,7 +65,7 @@ class Alarms:
 
     def on_error(self, error: BaseException) -> None:
         if self._guard and _in_main_shell():
-            with faults.isolated("The guard's part in this error is not explained"):
+            with faults.isolated("memmagic could not tell whether %memguard caused this error"):
                 self._guard.note_error(error)
 
     def has_news(self) -> bool:
@@ -77,7 +80,7 @@ class Alarms:
         return [stop] if stop else [], waiting, shown
 
     def on_warnings(self, warnings: list[Finding]) -> None:
-        """Queue those that hold now. One comes again only after it has been away for a while."""
+        """Queue the recorder's warnings. One comes again only after a minute without it."""
         now = monotonic()
         self._heard_at |= dict.fromkeys(self._standing, now)
         self._standing = {warning.code for warning in warnings}

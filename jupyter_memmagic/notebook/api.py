@@ -22,21 +22,21 @@ if TYPE_CHECKING:
 
 
 def last() -> Trace | None:
-    """The newest finished trace, or None. With the extension loaded, every cell has one."""
+    """Return the newest finished trace, or None. With the extension loaded, every cell has one."""
     return next(reversed(history()), None)
 
 
 def history() -> list[Trace]:
-    """Every trace kept, oldest first."""
+    """Return every trace that is kept, oldest first."""
     tracer = current.get()
     return tracer.finished() if tracer else []
 
 
 @signals.held()
 def report(path: str | os.PathLike[str] | None = None) -> "Report":
-    """All cells so far side by side; or with a `path`, a report that `--json` saved.
+    """Return a table of all cells so far. With a `path`, open one that `--json` saved.
 
-    A file that cannot be read as one raises ValueError.
+    A file that is not a saved report raises ValueError.
     """
     from jupyter_memmagic.notebook.memreport import current_report
     from jupyter_memmagic.records.report_json import read_report
@@ -54,7 +54,7 @@ def trace(
         loading.host.peak_bytes
 
     `quiet` shows nothing. `reset_peaks=False` leaves alone the peak counters that your own
-    code may read; more peaks are then sampled. `deep` records stacks, as `--deep` does.
+    code may read; short peaks can then be missed. `deep` records stacks, as `--deep` does.
     """
     if label is not None and not isinstance(label, str):
         raise TypeError('mm.trace() takes a text label, as in `with mm.trace("load"):`.')
@@ -62,7 +62,7 @@ def trace(
 
 
 def mark(name: str) -> None:
-    """Name the stage that ends here in the running trace. With none running, do nothing."""
+    """Give a name to the part of the running trace that ends here. With no trace, do nothing."""
     if not isinstance(name, str):
         raise TypeError('mm.mark() takes a text name, as in `mm.mark("compiled")`.')
     if tracer := current.get():
@@ -71,7 +71,7 @@ def mark(name: str) -> None:
 
 
 def holders() -> list[Holder]:
-    """Who holds memory now, largest first: variables, and what `%whos` cannot see."""
+    """List what holds memory now, largest first: variables, and things that `%whos` misses."""
     with signals.held():
         inventory = inventory_for(sys._getframe(1).f_globals)
         census = inventory.credits.apply(Walk(ASKED_BUDGET_S).run(inventory.roots()))
@@ -94,7 +94,7 @@ def explain(error_or_text: BaseException | str) -> Explanation | None:
 
 @signals.held()
 def crashes() -> list[Crash]:
-    """Kernels that died, of any notebook, newest first."""
+    """List the kernels that died, of any notebook, newest first."""
     found, skipped = find_crashes()
     for message in skipped:
         print(message, file=sys.stderr)

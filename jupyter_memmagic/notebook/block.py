@@ -36,7 +36,7 @@ class _WatchedExit:
 
 
 class Block:
-    """A context manager. Once it has ended, it has the attributes of its `Trace`."""
+    """The context manager of `mm.trace()`. Once it has ended, it has its `Trace`'s attributes."""
 
     __exit__ = _WatchedExit()
 

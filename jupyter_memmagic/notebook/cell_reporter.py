@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SLOW_S = 0.2
 _MOVED_BYTES = 4 * MIB
-_UNEXPLAINED = "This error is not explained"
+_UNEXPLAINED = "memmagic could not explain this error"
 
 
 class CellReporter:
@@ -44,7 +44,10 @@ class CellReporter:
         every_cell: bool,
         error: BaseException | None,
     ) -> None:
-        """`options` are those of `%%memtrace`, and `every_cell` is `%memtrace on`."""
+        """Store a cell's trace, show what is due, and update the journal.
+
+        `options` are those of `%%memtrace`, and `every_cell` is `%memtrace on`.
+        """
         measured, target, pipeline = closed.measured, closed.measured.target, self._tracer.pipeline
         # Only a cell that took time or memory can have brought on a warning worth waiting for.
         eventful = (
@@ -58,7 +61,7 @@ class CellReporter:
             trace = pipeline.build(closed)
             findings, shown = self._gather(trace, failure)
             pipeline.store(trace := _with_findings(trace, findings + shown))
-            with faults.isolated("A cell's badge lacks its hint"):
+            with faults.isolated("The hint on this cell's badge is missing"):
                 hints = self._suspicions.about(trace, measured.usages, target.detailed)
             if options:
                 output.deliver(trace, options, _with_findings(trace, findings))

@@ -36,12 +36,17 @@ def split_options(line: str) -> tuple[Options, str]:
 def cell_options(line: str) -> Options:
     options, rest = split_options(line)
     if rest:
-        raise _MEMTRACE.error(f"%%memtrace takes its code on the lines below, not {rest!r}")
+        raise _MEMTRACE.error(
+            f"Put the code on the lines below %%memtrace, and move {rest!r} there"
+        )
     return options
 
 
 def split_header(cell: str) -> Header | None:
-    """None also for wrong options or no code: the magic itself then says what is wrong."""
+    """Split a cell into its `%%memtrace` line and its code. Return None if it has no such line.
+
+    Wrong options or no code give None too: the magic itself then says what is wrong.
+    """
     found = _HEADER.match(cell)
     if not found or not cell[found.end() :].strip():
         return None
@@ -58,7 +63,10 @@ def leading_blank_lines(text: str) -> int:
 
 
 def align(execution_count: int | None, typed: str, compiled: str) -> CellSource:
-    """IPython drops leading blank lines and joins `!` and `%` lines that end in a backslash."""
+    """Map the compiled lines of a cell to the editor's.
+
+    IPython drops leading blank lines, and joins `!` and `%` lines that end in a backslash.
+    """
     # Code that we compiled has a blank line for each line above it, the magic's included.
     offset = 0 if compiled.startswith("\n") else leading_blank_lines(typed)
     if "get_ipython()" not in compiled or "\\\n" not in typed:
@@ -74,7 +82,7 @@ def align(execution_count: int | None, typed: str, compiled: str) -> CellSource:
 
 
 def body_of(cell: CellSource, body: str) -> CellSource | None:
-    """The numbering for code that a stacked cell magic runs, if it is the end of `cell`."""
+    """Return the numbering for code that a stacked cell magic runs, if it ends `cell`."""
     text, body = cell.text.rstrip(), body.strip()
     if not body or not text.endswith(body):
         return None

@@ -21,7 +21,7 @@ from jupyter_memmagic.tracing import current
 
 
 class Extension:
-    """Puts the parts together, and takes them apart."""
+    """Builds the extension's parts for one shell, and takes them apart again."""
 
     def __init__(self, shell: Any) -> None:
         self.ipython = ipython = IPythonShell(shell)
@@ -85,5 +85,5 @@ def _announce_crash(cell_id: str | None) -> None:
 
 
 def _is_watched() -> bool:
-    """Nobody sees what a kernel under `jupyter memmagic run` prints, and a crash is told once."""
+    """Return whether a person reads the output. Under `jupyter memmagic run` nobody does."""
     return "jupyter_memmagic.notebook.runner_link" not in sys.modules

@@ -48,7 +48,7 @@ class _OpenCell:
 
 
 class _ShellState(threading.local):
-    """Each subshell runs its cells on a thread of its own."""
+    """The running cell of one thread. Each subshell runs its cells on a thread of its own."""
 
     cell: _OpenCell | None = None
     # The latest cell as typed, and as IPython will compile it.
@@ -58,6 +58,8 @@ class _ShellState(threading.local):
 
 
 class CellHooks:
+    """Opens a trace as each cell starts, marks its statements, and closes it as the cell ends."""
+
     def __init__(
         self, ipython: IPythonShell, tracer: Tracer, inventory: Inventory, reporter: CellReporter
     ) -> None:
@@ -73,7 +75,11 @@ class CellHooks:
         ipython.wrap("transform_cell", self._on_transform_cell, "%%memtrace runs as %%time does")
         ipython.wrap("transform_ast", self._on_transform_ast, "iterations are not counted")
         ipython.wrap("run_code", self._on_run_code, "lines are not measured")
-        ipython.wrap("showtraceback", self._on_showtraceback, "a traceback counts as its line's")
+        ipython.wrap(
+            "showtraceback",
+            self._on_showtraceback,
+            "the memory used to show an error is counted too",
+        )
 
     def trace_every_cell(self, wanted: bool) -> None:
         self._every_cell = wanted
@@ -126,7 +132,10 @@ class CellHooks:
                 cell.next_trees = [cell.next_code] if cell.next_code else []
 
     def _step(self, step: Callable[..., None], *args: Any, is_over: bool = False) -> None:
-        """Do work at a moment when an exception would not end the cell. A signal's is kept."""
+        """Run a step of ours where an exception would not end the cell.
+
+        What a signal's handler raises meanwhile is kept, and the cell fails with it later.
+        """
         try:
             with faults.contained():
                 step(*args)
@@ -157,7 +166,7 @@ class CellHooks:
         return tree
 
     def _on_run_code(self, run_code: _Method, code: CodeType, *args: Any, **kwargs: Any) -> Any:
-        """IPython runs each top-level statement through here.
+        """Mark the start of a top-level statement. IPython runs each one through here.
 
         This returns IPython's coroutine unstarted, so no frame of ours is under user code.
         """
@@ -171,7 +180,7 @@ class CellHooks:
         return run_code(code, *args, **kwargs)
 
     def _on_showtraceback(self, show: _Method, *args: Any, **kwargs: Any) -> Any:
-        """Formatting a traceback can take several MiB, which the failing line did not."""
+        """End the trace before a traceback is formatted, which can take several MiB."""
         if (cell := self._cell()) and self._ipython.is_showing_cells_error():
             self._step(self._end_statements)
             self._step(self._tracer.stop, cell.trace)

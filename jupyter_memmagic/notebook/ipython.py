@@ -19,6 +19,8 @@ _ABSENT = object()
 
 
 def _degrades(loss: str, instead: object = None) -> Callable[[_Method], _Method]:
+    """Make a method cost a notice and return `instead`, if IPython's internals have changed."""
+
     def decorate(method: _Method) -> _Method:
         @functools.wraps(method)
         def guarded(*arguments: Any) -> Any:
@@ -44,7 +46,7 @@ class MethodPatch:
         setattr(owner, name, self._patch)
 
     def undo(self) -> None:
-        """If another extension has wrapped us since, stay in its chain and do nothing."""
+        """Put the method back. If another extension has wrapped it since, only pass calls on."""
         cast(Any, self._patch).__setstate__((self._original, (), {}, None))
         if vars(self._owner).get(self._name) is self._patch:
             if self._shadowed:
@@ -54,6 +56,8 @@ class MethodPatch:
 
 
 class IPythonShell:
+    """The only way to the private parts of IPython's shell."""
+
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._patches: list[MethodPatch] = []
@@ -144,14 +148,15 @@ class IPythonShell:
 
     @_degrades("a cell that calls exit() has no figures")
     def stay_after_exit(self) -> None:
+        """Keep the kernel running after `exit()`, while the front end is still told of it."""
         shell = self._shell
         shell.ask_exit = lambda: shell.payload_manager.write_payload(
             {"source": "ask_exit", "keepkernel": shell.keepkernel_on_exit}
         )
 
-    @_degrades("its own names are listed as variables", False)
+    @_degrades("IPython's own names are listed among your variables", False)
     def owns(self, name: str, value: object) -> bool:
-        """`_` is a variable like any other once the user has assigned to it."""
+        """Return whether a name is IPython's own. `_` is the user's once they assign to it."""
         if name == "_" and value is self._shell.displayhook._:
             return True
         return self._shell.user_ns_hidden.get(name, _ABSENT) is value
@@ -165,13 +170,16 @@ class IPythonShell:
         recent += [shell.user_ns_hidden.get(name) for name in _RECENT]
         return [*((f"Out[{count}]", value) for count, value in cached), ("(_, __, ___)", recent)]
 
-    @_degrades("the last error's frames may not be counted")
+    @_degrades("the memory that the last error holds may not be counted")
     def last_traceback(self) -> Any:
         return getattr(self._shell.InteractiveTB, "tb", None)
 
     @_degrades("the output cache cannot be emptied")
     def drop_outputs(self) -> None:
-        """`%reset out` misses the hidden copies, and would take a `_` that the user assigned."""
+        """Empty the output cache.
+
+        `%reset out` misses the hidden copies, and would delete a `_` that the user assigned.
+        """
         shell = self._shell
         outputs, hook = shell.history_manager.output_hist, shell.displayhook
         names = {f"_{count}": value for count, value in outputs.items()}
@@ -186,7 +194,7 @@ class IPythonShell:
         if shell.last_execution_result is not None:
             shell.last_execution_result.result = None
 
-    @_degrades("an output cannot be forgotten")
+    @_degrades("a cell's saved result cannot be freed")
     def drop_output(self, name: str, is_unwanted: Callable[[Any], bool]) -> None:
         """Forget one of `outputs()`. Of `_` and its fellows, only those that are unwanted go."""
         shell = self._shell
@@ -207,7 +215,7 @@ class IPythonShell:
                 if (result := shell.last_execution_result) and result.result is value:
                     result.result = None
 
-    @_degrades("unread variables are not listed", ())
+    @_degrades("variables that you no longer use are not listed", ())
     def inputs(self) -> list[str]:
         """Return the cells so far as Python, from `In[1]` on."""
         return list(self._shell.history_manager.input_hist_parsed[1:])
@@ -218,7 +226,7 @@ class IPythonShell:
 
         return str(TransformerManager().transform_cell(cell))
 
-    @_degrades("the last error cannot be forgotten")
+    @_degrades("the memory that the last error holds cannot be freed")
     def drop_traceback(self) -> None:
         self._shell.InteractiveTB.tb = None
         if result := self._shell.last_execution_result:

@@ -46,13 +46,13 @@ class StatusLine:
 
 
 def running_shell() -> Any:
-    """IPython's shell or None, without importing IPython into a plain script."""
+    """Return IPython's shell or None, without importing IPython into a plain script."""
     ipython = sys.modules.get("IPython")
     return ipython.get_ipython() if ipython else None
 
 
 def deliver(trace: Trace, options: Options, visible: Trace | None = None) -> None:
-    """`visible` is the trace less the findings that have been shown already."""
+    """Store and show a trace as `options` ask. `visible` leaves out findings already shown."""
     shell = running_shell()
     if options.output:
         shell.user_ns[options.output] = trace

@@ -30,7 +30,7 @@ class _MallocInfo(ctypes.Structure):
 
 @functools.cache
 def _libc() -> Any:
-    """None without glibc 2.33 or later, whose counts are the first not to wrap at 2 GiB."""
+    """Return glibc, or None before 2.33, whose counts are the first not to wrap at 2 GiB."""
     libc = ctypes.PyDLL(None) if sys.platform == "linux" else None
     if libc is None or not hasattr(libc, "mallinfo2"):
         return None
@@ -40,7 +40,7 @@ def _libc() -> Any:
 
 
 def malloc_counts() -> tuple[int, int] | None:
-    """Bytes in use, and bytes free. It walks the free lists, so its cost grows with them."""
+    """Return malloc's bytes in use and bytes free. Its cost grows with the free lists."""
     info = _libc() and _libc().mallinfo2()
     return (info.uordblks + info.hblkhd, info.fordblks) if info else None
 
@@ -57,7 +57,7 @@ def read_levels() -> HeapLevels:
 
 
 def resident_bytes(address: int, size: int) -> int:
-    """How much of a range is in RAM; all of it where the system will not say."""
+    """Return how much of a range is in RAM: all of it, where the system will not say."""
     if not _libc():
         return size
     page = os.sysconf("SC_PAGE_SIZE")
@@ -72,7 +72,7 @@ def resident_bytes(address: int, size: int) -> int:
 
 
 def retained_by_malloc() -> int | None:
-    """Free bytes that are still resident. malloc counts pages it has given back as free too."""
+    """Return malloc's free bytes that are still in RAM. Its own count has returned pages too."""
     counts = malloc_counts()
     if counts is None:
         return None

@@ -10,7 +10,7 @@ from itertools import chain
 
 
 class _Call:
-    """Python makes the call by testing its truth."""
+    """Holds the pending calls as `__bool__`, so that `PyObject_IsTrue` makes them."""
 
     __slots__ = ("__bool__",)
     __bool__: Callable[[], bool]

@@ -44,7 +44,7 @@ def most_held() -> int:
 
 
 class ProcStatus:
-    """Reads `status` through a descriptor that stays open, and so survives pid reuse."""
+    """Reads a process's memory from /proc. Its files stay open, so a reused pid cannot mislead."""
 
     def __init__(self, directory: str) -> None:
         self._status = _KeptFile(f"{directory}/status", os.O_RDONLY)
@@ -129,6 +129,8 @@ class _KeptFile:
 
 
 class PsutilProcess:
+    """Reads resident memory alone, on a system that we have no probe for."""
+
     def __init__(self, pid: int) -> None:
         import psutil
 

@@ -9,7 +9,7 @@ _KILOBYTE_FIELD = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 
 
 def read_file(path: str) -> bytes:
-    """The file's content, or nothing: such files come and go with processes and kernels."""
+    """Return a file's content, or nothing: such files come and go with processes and kernels."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -28,13 +28,13 @@ def read_number(path: str) -> int | None:
 
 
 def read_sizes(path: str) -> dict[str, int]:
-    """Every `Name: 12 kB` field of the file, in bytes."""
+    """Return every `Name: 12 kB` field of a file, in bytes."""
     fields = _KILOBYTE_FIELD.findall(read_file(path))
     return {name.decode(): int(size) * KIB for name, size in fields}
 
 
 def size_field(content: bytes, name: bytes) -> int | None:
-    """One `Name: 12 kB` field in bytes; far cheaper than parsing them all."""
+    """Return one `Name: 12 kB` field in bytes. That is far cheaper than parsing them all."""
     start = content.find(name)
     if start < 0:
         return None

@@ -10,7 +10,7 @@ _NAMED_AT_SAMPLES = (1, 3, 8, 20)
 
 
 class ChildLog:
-    """Of those that have ended it keeps the largest: a loader starts new ones each epoch."""
+    """Follows each child. Of those that ended it keeps the largest: loaders start many."""
 
     def __init__(self) -> None:
         self._items: dict[int, ChildItem] = {}

@@ -27,7 +27,7 @@ _RESTART_PAUSE_S = 30.0
 
 @dataclass(slots=True)
 class Answer:
-    """It is `due` until the reply has come or can no longer come; `fault` says why it has not."""
+    """A reply to wait for. It is `due` until it comes or cannot come; `fault` then says why."""
 
     reply: Snapshot | Summary | None = None
     due: bool = True
@@ -35,7 +35,10 @@ class Answer:
 
 
 class RecorderClient:
-    """Any thread may call it. `greeting` gives the messages that a new recorder needs first."""
+    """Sends requests and matches replies to them. Any thread may call it.
+
+    `greeting` gives the messages that a new recorder needs first.
+    """
 
     def __init__(
         self, greeting: Callable[[], list[Request]], on_message: Callable[[Message], None]

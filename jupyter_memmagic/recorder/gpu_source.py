@@ -41,9 +41,10 @@ class GpuSource:
         return sizes
 
     def is_trusted(self, figure: str) -> bool:
-        """Absence from NVML's lists means zero only once the driver has listed us.
+        """Return whether a figure can be believed.
 
-        Until then its process ids may belong to the host of a container.
+        Absence from NVML's lists means zero only once the driver has listed us. Until then its
+        process ids may belong to the host of a container.
         """
         if self._seen_in_list or not figure.endswith(figures.OURS):
             return True
@@ -64,7 +65,7 @@ class GpuSource:
         return {figures.gpu_figure(uuid, figures.PROCESS): size for uuid, size in sizes if size}
 
     def describe(self, with_shares: bool = True) -> list[Card]:
-        """The shares change all the time, so the journal goes without them."""
+        """Return the cards. The journal leaves out the shares, which change all the time."""
         cards = [self._describe(device) for device in self._devices()]
         for card, device in zip(cards, self._devices() if with_shares else (), strict=False):
             sizes = [(pid, size) for pid, size in (device.by_pid or {}).items() if size]
@@ -79,7 +80,10 @@ class GpuSource:
         return self._gpus.devices if self._gpus else []
 
     def _note_strangers(self, device: GpuDevice, family: frozenset[int]) -> None:
-        """In a container no id is ours. But what came before we loaded the driver is not us."""
+        """Note which listed processes are other programs'.
+
+        In a container no id is ours. But what came before we loaded the driver is not us.
+        """
         listed = () if self._seen_in_list or device.lists_all else device.by_pid or ()
         if new := [pid for pid in listed if pid not in self._is_stranger]:
             self._is_stranger |= dict.fromkeys(new, not any(map(may_use_nvidia, family)))

@@ -25,7 +25,10 @@ print(recorder.pid, flush=True); os._exit(0)
 
 
 def launch(termination: int) -> Channel:
-    """`termination` is a `TerminationPipe`'s. Raises OSError where no process can be started."""
+    """Start a recorder and return the channel to it. Raises OSError if that cannot be done.
+
+    `termination` is the reading end of a `TerminationPipe`.
+    """
     ours, theirs = socket.socketpair()
     with theirs:
         try:
@@ -72,7 +75,7 @@ def _spawn(connection: socket.socket, termination: int) -> None:
 
 
 def _library_paths() -> list[str]:
-    """The kernel's search path, arranged so that a user's own `json.py` cannot get in."""
+    """Return the kernel's search path, in an order that keeps a user's own `json.py` out."""
     standard = os.path.dirname(os.__file__)
     paths = [path for path in map(str, sys.path) if os.path.isabs(path)]
     installed = [path for path in paths if path.endswith("-packages")]

@@ -46,7 +46,10 @@ class SampleLog:
         self._journal.write(row)
 
     def sample(self, sizes: Sizes, spike: int | None, settled: bool) -> None:
-        """`settled` marks a cell's last sample, which the next may follow a second later."""
+        """Take a sample, and write a row if one is due.
+
+        `settled` marks a cell's last sample, which the next may follow only a second later.
+        """
         sizes = {f: size for f, size in sizes.items() if self._sampler.gpus.is_trusted(f)}
         for figure, size in (sizes | ({figures.HOST: spike} if spike else {})).items():
             self._highs[figure] = max(size, self._highs.get(figure, 0))

@@ -62,7 +62,7 @@ class Sampler:
         return self._children_poller.notice
 
     def sample(self) -> tuple[Sizes, int | None]:
-        """The present figures, and the kernel's high-water mark if that has just risen."""
+        """Return the present figures, and the kernel's high-water mark if that has just risen."""
         earlier, memory = self._memory, self._process.read()
         self._memory = memory
         self._pace_children()
@@ -89,8 +89,9 @@ class Sampler:
         }
 
     def limit(self, may_read: bool = True) -> Limit | None:
-        """Costlier than all the rest, so it is read afresh only when old or when memory moved.
+        """Return the limit with the least room left.
 
+        It costs more than all else, so it is read afresh only when old or when memory has moved.
         Once the kernel is dead, a fresh reading would show the room that its death has made.
         """
         if self._memory.resident is None and self._limit[2] is not None:
@@ -132,7 +133,7 @@ class Sampler:
             self._gpu_late = insist and not answered
 
     def notices(self) -> list[str]:
-        """Return all but the one about children."""
+        """Return the notices of failed sources, but for `children_notice`."""
         notices = self.gpus.faults()
         if self._gpu_is_stuck():
             notices.append("GPU figures are missing: the GPU's driver is not answering.")
@@ -166,7 +167,7 @@ class Sampler:
 
         neighbours = Neighbours(self._pid)
         poller = Poller(
-            "The limit leaves out other processes",
+            "Other processes are not counted towards the memory limit",
             lambda insist: {_NEIGHBOURS: neighbours.read(self._declared)},
             lambda sizes: _NEIGHBOURS_INTERVAL_S,
         )
@@ -180,7 +181,7 @@ class Sampler:
             self._kills = (now, oom_kills(self._groups))
 
     def _pace_children(self) -> None:
-        """Each wake-up holds up work that uses every core, so a childless kernel gets few."""
+        """Poll for children often only if there are some: each wake-up holds up other work."""
         self._children_poller.set_busy(self._busy and self.children.may_have_changed())
 
     def _gpu_interval_s(self, sizes: Sizes) -> float:

@@ -66,7 +66,7 @@ class Service:
             self._log.close(reason, death)
 
     def _serve(self) -> str:
-        """Return why the kernel went."""
+        """Sample and answer until the kernel goes. Return why it went."""
         self._sample()
         while True:
             # A forked worker can keep the socket open, so its end is not the only sign of death.
@@ -162,7 +162,7 @@ class Service:
             for figure, size in sizes.items():
                 samples.curves[figure].add(now, size)
         if self._log and (figures.HOST in sizes or self._sampler.kernel_is_alive()):
-            with faults.isolated("The sidebar and crash reports lack samples"):
+            with faults.isolated("Some readings are missing from the sidebar and crash reports"):
                 self._log.sample(sizes, spike, settled)
         return sizes
 

@@ -31,10 +31,12 @@ def load_views() -> ModuleType:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, (int, str)):
+        return value
     if isinstance(value, Record):
         return value.to_dict()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | array):
+    if isinstance(value, (list, tuple, array)):
         return [_plain(item) for item in value]
     return value

@@ -23,7 +23,7 @@ _Action = ctypes.c_char * 256  # More than a `struct sigaction` takes on any sys
 
 
 class _State:
-    """Only the main thread changes it."""
+    """The state of the current hold. Only the main thread changes it."""
 
     holding = letting_through = False
     error: BaseException | None = None

@@ -1,4 +1,4 @@
-"""This process's tracer, and its fate at exit and at a fork."""
+"""The one tracer of this process. It stops at exit, and a forked child forgets it."""
 
 import atexit
 import os
@@ -43,7 +43,7 @@ def stop(reason: str = "exit") -> None:
 
 
 def _forget_in_child() -> None:
-    """A forked child must not report its parent's traces, nor keep its recorder waiting."""
+    """Drop the tracer in a forked child, which must not use its parent's traces or recorder."""
     global _tracer, _starting
     tracer, _tracer, _starting = _tracer, None, threading.RLock()
     loops.followers.clear()

@@ -39,9 +39,10 @@ Entry = tuple[Callable[..., Any], Any]
 
 
 class Intercept:
-    """`enter` and `leave` run on the caller's thread and must not raise.
+    """Calls `enter` and `leave` around each call of one function.
 
-    Make one for each function and keep it: the collector cannot free a cycle through code.
+    They run on the caller's thread and must not raise. Make one for each function and keep it:
+    the collector cannot free a cycle through code.
     """
 
     def __init__(
@@ -101,7 +102,7 @@ def find_function(module: str, name: str) -> FunctionType | None:
 
 @functools.cache
 def _relay(free_count: int) -> CodeType:
-    """A function accepts only code with as many free variables as its closure has."""
+    """Compile the relay's code, with as many free variables as the function's closure has."""
     free, namespace = "".join(f"free{n}," for n in range(free_count)), dict[str, Any]()
     exec(compile(_RELAY.format(free=free), HIDDEN_FILE, "exec"), namespace)
     code: CodeType = namespace["outer"](*range(free_count)).__code__

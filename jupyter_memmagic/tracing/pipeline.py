@@ -24,7 +24,7 @@ class ClosedTrace(NamedTuple):
 
 
 class Pipeline:
-    """Any thread may call it. Traces are stored once, in the order in which they come."""
+    """Builds traces and stores each once, in the order of closing. Any thread may call it."""
 
     def __init__(self, link: RecorderLink, history: History) -> None:
         self._link, self._history = link, history
@@ -60,7 +60,7 @@ class Pipeline:
             self._history.add(trace)
 
     def store_later(self, closed: ClosedTrace) -> None:
-        """Spare a quiet cell the wait for its summary."""
+        """Queue a trace for `catch_up`, so that a quiet cell need not wait for its summary."""
         self._waiting.append(closed)
 
     def catch_up(self, wait: bool = True) -> None:

@@ -47,12 +47,14 @@ class CellSource:
 
 
 class Sources:
+    """Knows the text of each cell, and picks the user's frames out of a stack."""
+
     def __init__(self) -> None:
         self._cells: dict[str, CellSource | None] = {}
         self._verdicts: dict[str, bool] = {}
 
     def add(self, filename: str, cell: CellSource | None) -> None:
-        """With no `cell`, the lines come from the file."""
+        """Register a file name as the user's code. With no `cell`, its lines come from the file."""
         self._cells.pop(filename, None)
         self._cells[filename] = cell
         if len(self._cells) > _MAX_CELLS:
@@ -101,11 +103,14 @@ class Sources:
 
     def frames(self, frame: FrameType | None) -> list[FrameType]:
         """Return the user's frames that lead to this one, outermost first."""
-        found = []
+        found, verdicts, cells = [], self._verdicts, self._cells
         for _ in range(_MAX_DEPTH):
             if frame is None:
                 break
-            if self.is_users(frame.f_code.co_filename) and frame.f_lineno:
+            name = frame.f_code.co_filename
+            # Most frames are of a known library, and are passed without a call.
+            may_be_users = verdicts.get(name, True) or name in cells
+            if may_be_users and self.is_users(name) and frame.f_lineno:
                 found.append(frame)
             frame = frame.f_back
         return found[::-1]

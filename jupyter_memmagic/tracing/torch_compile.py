@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterable
 from types import CodeType
 
-TOO_OLD = "before PyTorch 2.7, torch.compile cannot be kept away from them"
+TOO_OLD = "with torch.compile in use, this needs PyTorch 2.7 or later"
 
 
 def hide(codes: Iterable[CodeType]) -> bool:
-    """Return whether they, and all that they call, are safe from it for now."""
+    """Tell `torch.compile` to skip this code and all that it calls. Return False if it cannot."""
     if "torch._dynamo" not in sys.modules:  # Its import lasts for many samples, so we ask in time.
         return True
     frames = sys.modules["torch"]._C._dynamo.eval_frame

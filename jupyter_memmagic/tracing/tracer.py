@@ -44,14 +44,19 @@ _NO_CLUSTER = "Figures for the cluster's workers are missing"
 
 
 class Tracer:
-    """A trace is opened, told of statements and closed by one thread, inside `signals.held()`."""
+    """Opens and closes traces, and gives the background thread its work.
+
+    A trace is opened, told of statements and closed by one thread, inside `signals.held()`.
+    """
 
     def __init__(
         self, meter: Meter, limits: LimitProbe, link: RecorderLink, clock: Callable[[], float]
     ) -> None:
         self.link, self.sources, self.history = link, Sources(), History()
         self._background = BackgroundThread()
-        self.traces = OpenTraces(meter, self.sources, clock, self._background.wake, self._sight)
+        self.traces = OpenTraces(
+            meter, self.sources, clock, self._background.wake, self._count_locals
+        )
         self.pipeline = Pipeline(link, self.history)
         self._on_tick: Callable[[], None] = lambda: None
         self._meter, self._limits, self._clock = meter, limits, clock
@@ -69,7 +74,11 @@ class Tracer:
         on_warnings: Callable[[list[Finding]], None],
         on_tick: Callable[[], None],
     ) -> None:
-        """The background thread calls `on_tick` a few times a second; any thread `on_warnings`."""
+        """Set the notebook's listeners.
+
+        The background thread calls `on_tick` up to five times a second. Any thread may call
+        `on_warnings`.
+        """
         self.link.listen(on_warnings)
         self._on_tick = on_tick
 
@@ -108,7 +117,7 @@ class Tracer:
         return trace
 
     def statement(self, trace: OpenTrace, line: int, source: str, is_first: bool) -> None:
-        """The next top-level statement is about to run."""
+        """Note that a top-level statement is about to run."""
         if trace.is_running(line):
             return
         self.link.line(trace.number, line, source, is_statement=True)
@@ -120,10 +129,11 @@ class Tracer:
                 self._background.wake(_SAMPLING_PAUSE_S)
 
     def watch_loop(self, trace: OpenTrace, line: int) -> int:
+        """Start counting a loop's iterations. Return the key to write into the loop."""
         return self._details[trace.number].watch_loop(line)
 
     def end_statements(self, trace: OpenTrace) -> None:
-        """What follows, such as the drawing of figures, belongs to the cell but to no line."""
+        """End the last statement. What follows, such as drawing figures, belongs to no line."""
         if trace.has_statement:
             self.traces.end_statement(trace, self.link.gpu_sizes())
             self._details[trace.number].end_statements()
@@ -205,7 +215,8 @@ class Tracer:
         self.link.abandon()
         self._meter.close()
 
-    def _sight(self, trace: OpenTrace) -> float:
+    def _count_locals(self, trace: OpenTrace) -> float:
+        """Count the variables of running functions, if that is due. Return the seconds it took."""
         detail = self._details.get(trace.number)
         if detail and detail.sightings.is_due(trace.rise) and trace.thread == threading.get_ident():
             with faults.isolated("The variables of running functions are missing"):
@@ -260,7 +271,7 @@ class Tracer:
         for trace in running:
             publish_line(self.link, self.sources, trace)
         if running and not self.traces.any_detailed():
-            self.traces.glance()
+            self.traces.read_allocators()
         publish_allocators(self.link, self._meter)
         self.link.tend()
         self._on_tick()

@@ -35,7 +35,10 @@ class Item(NamedTuple):
 
 
 class Syntax(NamedTuple):
-    """With `takes_code`, a word goes on through spaces in brackets, as `x[:8, 0]` does."""
+    """One magic's options: `switches` stand alone, and `valued` take a value.
+
+    With `takes_code`, a word goes on through spaces in brackets, as `x[:8, 0]` does.
+    """
 
     magic: str
     switches: tuple[str, ...] = ()
@@ -43,7 +46,7 @@ class Syntax(NamedTuple):
     takes_code: bool = False
 
     def items(self, line: str) -> Iterator[Item]:
-        """Yield them in order, reading no further than needed. `--` ends the options."""
+        """Yield the line's options and words, reading no further than needed. `--` ends options."""
         words = _words(line, self.takes_code)
         for word, start in words:
             name, equals, value = word.partition("=")
@@ -62,7 +65,7 @@ class Syntax(NamedTuple):
                 yield Item(None, word, start)
 
     def options(self, line: str) -> dict[str, Item]:
-        """Return them by name, for a magic that takes nothing else."""
+        """Return the line's options by name, for a magic that takes nothing else."""
         found = {}
         for item in self.items(line):
             if item.option is None:
@@ -76,7 +79,7 @@ class Syntax(NamedTuple):
     def error(self, trouble: str) -> UsageError:
         known = ", ".join((*self.switches, *self.valued))
         listed = f" The options are {known}." if known else ""
-        return UsageError(f"{trouble}.{listed} `%{self.magic}?` explains its use.")
+        return UsageError(f"{trouble}.{listed} `%{self.magic}?` shows how to use it.")
 
 
 def _words(line: str, nests: bool) -> Iterator[tuple[str, int]]:

@@ -30,7 +30,7 @@ class MemMagic(Magics):
     reset_peaks = Bool(
         True,
         help="Let traced code reset the peak counters of the process, PyTorch and TensorFlow. "
-        "Turn this off if your own code reads them; more peaks are then sampled.",
+        "Turn this off if your own code reads them; short peaks can then be missed.",
     ).tag(config=True)
     follow_lines = Bool(
         True,
@@ -57,20 +57,20 @@ class MemMagic(Magics):
     def memtrace(
         self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
     ) -> Any:
-        """Show how much host and GPU memory code takes, line by line.
+        """Show how much RAM and GPU memory your code takes, line by line.
 
         Usage::
 
-            %%memtrace [OPTIONS]       the cell below this line
-            %memtrace [OPTIONS] CODE   one statement
-            %memtrace on               one line under every cell
-            %memtrace off
+            %%memtrace [OPTIONS]       trace the rest of this cell
+            %memtrace [OPTIONS] CODE   trace one statement
+            %memtrace on               trace every cell, and show one line under each
+            %memtrace off              stop tracing every cell
 
         Options:
 
         --deep
-            Show what was alive at the peak and who made it, inside libraries too. For RAM it
-            needs memray: ``%pip install memray``.
+            Show which functions made the memory that was in use at the peak, inside libraries
+            too. For RAM it needs memray: ``%pip install memray``.
         --plot
             Add a matplotlib figure of memory over time.
         --quiet
@@ -78,12 +78,13 @@ class MemMagic(Magics):
         -o NAME
             Store the ``Trace`` in the variable NAME.
 
-        In the report, ``+70 MiB`` is what the code kept and ``peak +453 MiB`` the most that
-        it needed at once. A figure after ``~`` is sampled, so a briefer peak can be missed.
+        In the report, ``+70 MiB`` is the memory that the code kept. ``peak +453 MiB`` is the
+        most that it needed at one time. A number with ``~`` comes from checks made a moment
+        apart, so it can miss a very short peak.
 
-        The code runs as it would untraced, but for one thing: the peak counters of the
-        process, PyTorch and TensorFlow are reset. ``%config MemMagic.reset_peaks = False``
-        leaves them alone.
+        Your code gives the same results as without tracing, with one exception: peak counters
+        such as ``torch.cuda.max_memory_allocated()`` are reset. To leave them alone, run
+        ``%config MemMagic.reset_peaks = False``.
 
         Example::
 
@@ -99,19 +100,22 @@ class MemMagic(Magics):
             self._hooks.trace_every_cell(code.startswith("on"))
             return None
         if not code.strip():
-            raise UsageError("Nothing to trace. Use %memtrace CODE, %%memtrace or %memtrace on.")
+            raise UsageError(
+                "Nothing to trace. Put %%memtrace above the code of a cell, or write %memtrace "
+                "before one statement. `%memtrace on` traces every cell."
+            )
         header = "" if cell is None else f"%%memtrace {line}\n"
         return run_traced(self._shell, header, code, options, local_ns)
 
     @line_magic
     @signals.held()
     def memwatch(self, line: str) -> None:
-        """Watch host and GPU memory live.
+        """Watch RAM and GPU memory live.
 
         Usage::
 
-            %memwatch            the sidebar; in this cell where there is no sidebar
-            %memwatch --widget   the ipywidget itself, docked in the sidebar
+            %memwatch            open the sidebar, or show it in this cell if there is none
+            %memwatch --widget   put the ipywidget version in the sidebar
         """
         docked_widget = bool(Syntax("memwatch", ("--widget",)).options(line))
         from jupyter_memmagic.notebook.widget import watch  # ipywidgets is slow to import.

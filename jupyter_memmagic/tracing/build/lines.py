@@ -62,7 +62,7 @@ def _with_one_peak(lines: list[Line]) -> list[Line]:
 def _with_best_gpu(
     line: Line, allocators: Mapping[str, Usage], processes: Mapping[str, Usage], table: GpuTable
 ) -> Line:
-    """The process figure is for libraries whose allocator we cannot read."""
+    """Add the line's GPU figure: an allocator's, or else that of the whole process."""
     by_allocator, by_process = _with_gpu(line, allocators, table), _with_gpu(line, processes, table)
     if movement(by_allocator.gpu) or not by_process.gpu:
         return by_allocator

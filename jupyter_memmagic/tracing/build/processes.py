@@ -10,7 +10,7 @@ from jupyter_memmagic.tracing.build.gpus import GpuTable
 
 
 def build_processes(summary: Summary, names: Mapping[int, str], table: GpuTable) -> list[Process]:
-    """`names` are those that the kernel saw at a process's start."""
+    """Return the child processes. `names` are those that the kernel saw as each one started."""
     return [_process(item, names, table) for item in summary.processes]
 
 

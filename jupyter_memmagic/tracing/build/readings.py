@@ -33,7 +33,7 @@ class Readings:
         return replace(usage, peak_bytes=sampled, peak_exact=exact)
 
     def curve(self, figure: str) -> Curve | None:
-        """Return None for a figure that was zero throughout."""
+        """Return a figure over time, or None if it was zero throughout."""
         start, end = self._measured.started_at, self._measured.ended_at
         if figure in self._measured.usages:
             points = [*self._measured.curves[figure], *self._between(figure, start, end)]

@@ -92,7 +92,7 @@ def _notices(
     if summary.fault:
         yield f"Figures for child processes, /dev/shm and whole GPUs are missing: {summary.fault}."
     if not summary.children_exact and children.peak_bytes:
-        yield "Child processes are approximate: this system hides which pages they share."
+        yield "Child processes are approximate: memory that they share may count twice here."
     if measured.marks_dropped:
         yield f"Only the first {MAX_STAGES} marks of a trace are kept."
 

@@ -38,7 +38,7 @@ def build_phases(measured: Measurements, host: Usage, table: GpuTable) -> list[P
 
 
 def build_models(measured: Measurements) -> list[ModelMemory]:
-    """Return them only for a trace in which a model worked."""
+    """Return what the models take, but only for a trace in which one of them worked."""
     census = measured.heap.after if measured.heap and measured.phases else None
     return [_with_rest(model, measured) for model in census.model_memory] if census else []
 
@@ -48,7 +48,7 @@ def _is_at_peak(phase: MeasuredPhase, figure: str, whole: Usage) -> bool:
 
 
 def _usage(phase: MeasuredPhase, figure: str, whole: Usage) -> Usage:
-    """An allocator's counter is not reset between phases, so it shows only the highest peak."""
+    """Return a phase's figures. An allocator's counter is exact only for the highest phase."""
     own = phase.usages.get(figure)
     if own is None or own.before_bytes is None or own.peak_bytes is None:
         return Usage()

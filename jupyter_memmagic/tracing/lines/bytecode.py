@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class CodeLoop(NamedTuple):
-    """`announced` says that the loop's first line also runs once before its `offsets` do."""
+    """A loop's instructions and lines. If `announced`, its first line runs once before it."""
 
     offsets: range
     lines: range
@@ -14,7 +14,7 @@ class CodeLoop(NamedTuple):
 
 
 def loops_of(code: CodeType) -> list[CodeLoop]:
-    """Return them, the innermost first."""
+    """Return the code's loops, the innermost first."""
     instructions = list(dis.get_instructions(code))
     returns = [one.offset for one in instructions if one.opname.startswith("RETURN_")]
     ends = {one.offset: one.argval for one in instructions if one.opname == "FOR_ITER"}

@@ -31,7 +31,7 @@ class Follower:
     `read` takes a reading, and returns by how many bytes memory has passed its peak.
     """
 
-    why_not: str | None = "Python 3.10 would keep local variables alive; it takes 3.11 or later"
+    why_not: str | None = "measuring inside loops and functions needs Python 3.11 or later"
 
     def __init__(self, sources: Sources, read: Callable[[], int]) -> None:
         self.owner: Stack = ()
@@ -48,19 +48,19 @@ class Follower:
         """Follow from here on. `frame` is the user's, where that is running already."""
 
     def pause(self) -> None:
-        """Our own work comes next, and then `begin_statement` or `stop`."""
+        """Skip the events of our own work. `begin_statement` or `stop` comes next."""
 
     def stop(self) -> None:
         """Follow no more."""
 
     def before_sample(self, frame: FrameType | None) -> None:
-        """The background thread is about to take a reading. `frame` is the main thread's."""
+        """Set `owner` for the background thread's next reading. `frame` is the main thread's."""
 
     def before_phase(self, frame: FrameType | None) -> None:
-        """The main thread is about to take one, as it enters or leaves a phase."""
+        """Set `owner` for the reading that the main thread takes at the edge of a phase."""
 
     def after_sample(self, frame: FrameType | None, earned_bytes: int) -> float | None:
-        """It has taken it. Return how soon it should come again, if sooner than usual."""
+        """Act on a background reading. Return how soon another is wanted, if sooner than usual."""
         return None
 
     def avoid_compilers(self) -> None:

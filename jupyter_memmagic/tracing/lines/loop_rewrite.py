@@ -32,7 +32,10 @@ _ENDLESS = f"for () in {_MODULE}.repeat(()):\n    if not _: break"
 
 
 def rewrite_loops(tree: ast.AST, register: Callable[[int], int]) -> bool:
-    """Return whether the tree had any. `register` takes a loop's line and returns its key."""
+    """Rewrite the tree in place, and return whether it had a loop.
+
+    `register` takes a loop's line and returns its key.
+    """
     found = False
     # A chain of `elif` is as deep as it is long, so this does not recurse.
     blocks = [] if loops.is_debugged() or _starts_debugger(tree) else [getattr(tree, "body", None)]
@@ -49,7 +52,7 @@ def rewrite_loops(tree: ast.AST, register: Callable[[int], int]) -> bool:
 
 
 def _starts_debugger(tree: ast.AST) -> bool:
-    """A debugger would stop on a rewritten loop's first line more often than on the user's."""
+    """Return whether the code calls a debugger, which would stop too often in a rewritten loop."""
     names = (getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree))
     return not {"breakpoint", "set_trace"}.isdisjoint(names)
 

@@ -70,7 +70,10 @@ class LoopWatch:
         return itertools.chain(start, map(partial(self._next_piece, rest, []), undebugged), rest)
 
     def _next_piece(self, rest: list[Iterator[Any]], own: list[Iterator[Any]], _: bool) -> Any:
-        """`rest` has what a debugger gets, if one starts; `own` is the loop's own iterator."""
+        """Take a sample, and return the next run of iterations.
+
+        `rest` has what a debugger gets, if one starts; `own` is the loop's own iterator.
+        """
         __tracebackhide__ = True
         if not own:
             own.append(rest[0])

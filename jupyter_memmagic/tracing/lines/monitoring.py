@@ -43,7 +43,7 @@ class _Account:
 
 
 class MonitoringFollower(Follower):
-    """A loop or function that costs too much is muted for a while, as a whole.
+    """Follows lines, and mutes for a while any loop or function that costs too much.
 
     Its memory then goes to the loop's first line or to the caller, and never to a neighbour.
     """

@@ -42,17 +42,17 @@ _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 
 class _TraceFunction(functools.partial[Any]):
-    """It is false, so that `if sys.gettrace():` does not take it for a debugger."""
+    """Our trace function. It is false, so `if sys.gettrace():` does not take it for a debugger."""
 
     __bool__ = staticmethod(bool)
 
 
 class _CalleeMark(_TraceFunction):
-    """On a library's frame. While that lasts, the user's line that called it has not moved."""
+    """Marks a library's frame. While that lasts, the user's line that called it has not moved."""
 
 
 class SettraceFollower(Follower):
-    """It gives way to any other trace function, such as a debugger's or coverage's."""
+    """Follows lines, and gives way to any other trace function, such as a debugger's."""
 
     def __init__(self, sources: Sources, read: Callable[[], int], wake: Callable[[], None]) -> None:
         super().__init__(sources, read)

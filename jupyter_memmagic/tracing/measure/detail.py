@@ -21,7 +21,10 @@ _keys = itertools.count()
 
 
 class Detail:
-    """The traced thread owns it, but for `malloc`, which the background thread also feeds."""
+    """One detailed trace's loops and heap snapshots.
+
+    The traced thread owns it, but for `malloc`, which the background thread also feeds.
+    """
 
     def __init__(
         self,

@@ -18,7 +18,10 @@ _WORK = frozenset(
 
 
 class ImportLedger:
-    """A statement that only imports is measured. For any other, its new modules are estimated."""
+    """Sums the memory of imports.
+
+    A statement that only imports is measured. For any other, its new modules are estimated.
+    """
 
     def __init__(self) -> None:
         self._modules = len(sys.modules)
@@ -26,7 +29,7 @@ class ImportLedger:
         self._before: int | None = None
 
     def before_statement(self, code: CodeType | None) -> None:
-        """Call with None after a cell's last statement. Subshells are left out."""
+        """Add what the last statement imported. Call it with None after a cell's last one."""
         if threading.current_thread() is not threading.main_thread():
             return
         new, self._modules = len(sys.modules) - self._modules, len(sys.modules)

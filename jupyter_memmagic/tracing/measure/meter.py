@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from jupyter_memmagic.probes.cuda_devices import uuid_from_driver
 from jupyter_memmagic.probes.frameworks.base import AllocatorReading, Framework, FrameworkDevice
@@ -10,9 +11,14 @@ from jupyter_memmagic.records import figures
 from jupyter_memmagic.safety import faults
 from jupyter_memmagic.tracing.measure.span import Level, Reading
 
+_Result = TypeVar("_Result")
+
 
 class Meter:
-    """A probe that fails costs its own figures and a notice, until `forgive` is called."""
+    """Reads RAM and the frameworks' allocators.
+
+    A probe that fails costs its own figures and a notice, until `retry_failed` is called.
+    """
 
     def __init__(
         self,
@@ -28,13 +34,12 @@ class Meter:
         self._notices: dict[str, str] = {}
 
     def read(self, from_afar: bool = False) -> Reading:
-        """`from_afar` is for our background thread."""
-        self.memory = ProcessMemory()
-        self._attempt("RAM", self._read_process)
+        """Take a reading. `from_afar` is for the background thread, which may not call PyTorch."""
+        self.memory = memory = self._attempt("RAM", self._process.read) or ProcessMemory()
         sizes = (
-            (figures.HOST, self.memory.resident, self.memory.resident_peak),
-            (figures.COMMITTED, self.memory.committed, self.memory.committed_peak),
-            (figures.SWAP, self.memory.swap, None),
+            (figures.HOST, memory.resident, memory.resident_peak),
+            (figures.COMMITTED, memory.committed, memory.committed_peak),
+            (figures.SWAP, memory.swap, None),
         )
         reading = {figure: Level(size, mark) for figure, size, mark in sizes if size is not None}
         for framework in self._frameworks:
@@ -63,7 +68,7 @@ class Meter:
         return found
 
     def reset_host_peak(self) -> Reading:
-        """Return the figures that were reset."""
+        """Reset the peak of RAM, and return the figures that were reset."""
         resident = self.memory.resident
         if resident is None or not self._process.reset_peak():
             return {}
@@ -79,21 +84,21 @@ class Meter:
     def notices(self) -> list[str]:
         return list(self._notices.values())
 
-    def forgive(self) -> None:
+    def retry_failed(self) -> None:
         self._notices.clear()
 
     def close(self) -> None:
         self._process.close()
 
-    def _attempt(self, source: str, probe: Callable[..., None], *arguments: object) -> None:
+    def _attempt(
+        self, source: str, probe: Callable[..., _Result], *arguments: object
+    ) -> _Result | None:
         try:
             if source not in self._notices:
-                probe(*arguments)
+                return probe(*arguments)
         except Exception as error:
             self._notices[source] = faults.describe(f"Figures from {source} are missing", error)
-
-    def _read_process(self) -> None:
-        self.memory = self._process.read()
+        return None
 
     def _read_allocators(self, framework: Framework, from_afar: bool) -> None:
         for allocator in framework.read_from_afar() if from_afar else framework.read():

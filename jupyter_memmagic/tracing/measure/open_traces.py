@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class OpenTraces:
-    """Any thread may call it. It alone reads the meter, and never waits for another process."""
+    """Takes each reading, and gives it to every open trace.
+
+    Any thread may call it. It alone reads the meter, and never waits for another process.
+    """
 
     def __init__(
         self,
@@ -65,24 +68,24 @@ class OpenTraces:
         if not self._follows_lines:
             lines = phases = "MemMagic.follow_lines is off"
         elif trace.thread != threading.main_thread().ident:
-            lines = phases = "only the main thread's are followed"
+            lines = phases = "the code did not run in the main thread"
         return {name: why for name, why in (("lines", lines), ("phases", phases)) if why}
 
     def all(self) -> list[OpenTrace]:
-        """Return them, the oldest first."""
+        """Return the open traces, the oldest first."""
         return list(self._open)
 
     def any_detailed(self) -> bool:
         return any(trace.target.detailed for trace in self.all())
 
     def may_reset_all(self, opening: Target) -> bool:
-        """Counters that are read only at a trace's two ends must not be reset inside one."""
+        """Return whether the counters that are read only at a trace's two ends may be reset."""
         return self._may_reset(opening) and not self.any_detailed()
 
     def open(self, number: int, target: Target, gpus: Sizes) -> OpenTrace:
         with self._lock:
             if not self._open:
-                self._meter.forgive()
+                self._meter.retry_failed()
             reading = self._observe()
             if target.detailed and self._may_reset(target):
                 reading = self._reset(reading, allocators=self.may_reset_all(target))
@@ -115,7 +118,7 @@ class OpenTraces:
                 trace.mark(name, reading)
 
     def close(self, trace: OpenTrace) -> None:
-        """Take its last reading, unless it has had that."""
+        """Take a trace's last reading, unless it has had that."""
         with self._lock:
             if trace in self._open:
                 try:
@@ -135,7 +138,7 @@ class OpenTraces:
         with self._lock:
             return {figure: level.size for figure, level in self._meter.read().items()}
 
-    def glance(self) -> None:
+    def read_allocators(self) -> None:
         """Read the allocators during a quiet cell. If one keeps no peak, this is all it has."""
         with self._lock:
             if any(one.in_use_peak is None for one in self._meter.allocators.values()):

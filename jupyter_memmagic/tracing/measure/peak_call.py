@@ -7,7 +7,7 @@ from jupyter_memmagic.tracing.sources import Stack
 
 
 class PeakCall:
-    """`stack` has the calls below the user's innermost line, outermost first."""
+    """Finds the library call at the peak. `stack` has it and its callers, outermost first."""
 
     def __init__(self, start: int) -> None:
         self.stack: Stack = ()
@@ -23,7 +23,7 @@ class PeakCall:
                 self.stack = ()
 
     def place(self, at_last_sample: Stack, before: Stack, after: Stack) -> None:
-        """The latest reading was a sample, with these stacks around it."""
+        """If the latest sample saw a new peak, credit the calls that were running around it."""
         if self._is_new:
             self.stack = _shared(at_last_sample if self._is_over else before, after)
             self._placed_high = self._high

@@ -19,7 +19,7 @@ _KNOWN = {
 
 
 class ProcessNames:
-    """A forked process has its parent's command line, so the system cannot tell what it is."""
+    """Notes each new process's target. The system shows a fork with its parent's command line."""
 
     def __init__(self) -> None:
         self.by_pid: dict[int, str] = {}

@@ -25,7 +25,7 @@ _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 
 
 class Sightings:
-    """The traced thread takes them, between two lines or phases."""
+    """Counts the variables of running functions. The traced thread does it, between two lines."""
 
     def __init__(self, inventory: Inventory) -> None:
         self.taken: list[Sighting] = []
@@ -36,7 +36,7 @@ class Sightings:
         return rise >= self._due_at
 
     def take(self, frames: Sequence[FrameType], rise: int, backward_passes: int) -> float:
-        """`frames` are the user's, outermost first. Return the seconds that it took."""
+        """Count the variables of the user's frames, outermost first. Return the seconds it took."""
         started, functions = perf_counter(), {}
         roots: dict[str, Root] = {}
         words: set[str] = set()
@@ -57,7 +57,7 @@ class Sightings:
         return perf_counter() - started
 
     def _count(self, own: list[Root], budget_s: float) -> Census:
-        """What a global reaches is not a function's own, so those go first and are left out."""
+        """Size the functions' variables, less what a global reaches too."""
         variables = [value for _, value in self._inventory.variables.items()][-_MAX_VARIABLES:]
         outside = [*variables, *(root.value for root in own_globals())]
         others = [Root(str(number), value) for number, value in enumerate(outside)]
@@ -66,7 +66,7 @@ class Sightings:
 
 
 def _is_graph_being_traced() -> bool:
-    """What we ask of a tensor would then be recorded in the user's graph."""
+    """Return whether a framework records a graph, which our questions to tensors would enter."""
     torch, tensorflow = imported("torch"), imported("tensorflow")
     in_torch = torch and (torch._C._get_tracing_state() or torch.compiler.is_compiling())
     return bool(in_torch or (tensorflow and not tensorflow.executing_eagerly()))

@@ -20,7 +20,7 @@ Reading = dict[str, Level]
 
 
 class Gauge:
-    """The true peak lies between `seen` and `bound`, and is exact when the two meet."""
+    """Follows one figure. Its true peak is between `seen` and `_bound`: exact if they meet."""
 
     __slots__ = ("_bound", "_mark", "_slack", "before", "last", "seen")
 
@@ -30,7 +30,7 @@ class Gauge:
         self._bound: float = level.size
 
     def observe(self, level: Level) -> int:
-        """Take a reading. Returns the highest size known since the one before."""
+        """Take a reading. Return the highest size known since the one before."""
         high = level.size
         if level.mark is None or self._mark is None:
             self._bound = math.inf
@@ -45,7 +45,7 @@ class Gauge:
         return high
 
     def rebase(self, level: Level) -> None:
-        """We reset the mark ourselves, just after a reading, so nothing is lost."""
+        """Accept a mark that we have reset ourselves, just after a reading."""
         self._mark = level.mark
 
     def usage(self) -> Usage:
@@ -53,7 +53,9 @@ class Gauge:
 
 
 class Span:
-    __slots__ = ("_lost", "ended_at", "gauges", "started_at")
+    """The gauges of all figures, from one moment on."""
+
+    __slots__ = ("_latest", "ended_at", "gauges", "started_at")
 
     def __init__(self, time_s: float, reading: Reading) -> None:
         self.started_at = self.ended_at = time_s
@@ -62,16 +64,19 @@ class Span:
             figure: Gauge(level, slack=MIB if figure == figures.HOST else 0)
             for figure, level in reading.items()
         }
-        self._lost: set[str] = set()
+        self._latest = reading
 
     def observe(self, time_s: float, reading: Reading) -> Sizes:
-        """Take a reading. Returns each figure's highest size since the one before."""
+        """Take a reading. Return each figure's highest size since the one before."""
         self.ended_at = time_s
-        for figure in reading.keys() - self.gauges.keys():
-            if figures.split_gpu_figure(figure):  # An allocator that has just started was empty.
-                self.gauges[figure] = Gauge(Level(0, 0))
-        self._lost = self.gauges.keys() - reading.keys()
-        return {f: self.gauges[f].observe(reading[f]) for f in reading if f in self.gauges}
+        gauges, highs = self.gauges, {}
+        for figure, level in reading.items():
+            if figure not in gauges and figures.split_gpu_figure(figure):
+                gauges[figure] = Gauge(Level(0, 0))  # An allocator that has just started was empty.
+            if figure in gauges:
+                highs[figure] = gauges[figure].observe(level)
+        self._latest = reading
+        return highs
 
     def rebase(self, reading: Reading) -> None:
         for figure in reading.keys() & self.gauges.keys():
@@ -81,4 +86,4 @@ class Span:
         gauge = self.gauges.get(figure)
         if gauge is None:
             return Usage()
-        return Usage(gauge.before, None, gauge.seen) if figure in self._lost else gauge.usage()
+        return gauge.usage() if figure in self._latest else Usage(gauge.before, None, gauge.seen)

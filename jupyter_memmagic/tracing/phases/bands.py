@@ -10,14 +10,14 @@ _FIRST_WIDTH_S = 0.0005
 
 
 class Bands:
-    """Times are in seconds from the trace's start."""
+    """Sums each phase's time in equal slots. Times are in seconds from the trace's start."""
 
     def __init__(self) -> None:
         self._slots: list[dict[PhaseName | None, float]] = []
         self._width_s, self._until_s = _FIRST_WIDTH_S, 0.0
 
     def extend(self, phase: PhaseName | None, until_s: float) -> None:
-        """The phase ran from the last call's time to this one's."""
+        """Credit a phase with the time from the last call's `until_s` to this one's."""
         since_s, self._until_s = self._until_s, max(self._until_s, until_s)
         if phase is None or until_s <= since_s:
             return

@@ -35,7 +35,7 @@ class _Listed(NamedTuple):
 
 
 class FindingList:
-    """A finding goes when its cell runs again, or most of its memory has been freed."""
+    """Lists findings until their cell runs again, or most of their memory has been freed."""
 
     def __init__(self, link: RecorderLink, kind: Literal["findings", "hints"]) -> None:
         self._link, self._kind = link, kind

@@ -23,8 +23,9 @@ _MAX_SOURCE_CHARACTERS = 20_000
 
 
 class RecorderLink:
-    """The journal gets the main shell's cells, and other traces only while it has none open.
+    """Sends traces and notes to the recorder, and keeps what a restarted one must be told again.
 
+    The journal gets the main shell's cells, and other traces only while it has none open.
     Any thread may call it. `latest` is the recorder's newest answer about the present.
     """
 
@@ -46,7 +47,7 @@ class RecorderLink:
         self._on_warnings = on_warnings
 
     def begin(self, number: int, target: Target, resident: int | None) -> Sizes:
-        """Return the GPU figures at the start of a detailed trace."""
+        """Tell the recorder that a trace opens. For a detailed one, wait for the GPU figures."""
         row: rows.BeginRow | None = None
         is_main_cell = (
             target.kind == "cell" and threading.current_thread() is threading.main_thread()
@@ -84,7 +85,7 @@ class RecorderLink:
         is_statement: bool = False,
         inner: rows.FrameItem | None = None,
     ) -> None:
-        """`inner` is the user's innermost line, where the cell's own has called one."""
+        """Tell the journal which line runs. `inner` is the user's innermost line below it."""
         begin, last = self._open.get(number), self._lines.get(number)
         has_moved = not last or (last["line"], last.get("inner")) != (line, inner)
         if begin and begin.row and (is_statement or has_moved):
@@ -107,7 +108,7 @@ class RecorderLink:
             self._states[row["type"]] = row
 
     def gpu_sizes(self) -> Sizes:
-        """Return fresh figures. That takes a round trip, which an unused GPU is not worth."""
+        """Return fresh GPU figures. An unused GPU is not worth the round trip, and gets none."""
         if self.latest is None or self.latest.gpus_unused or not _on_gpus(self.latest):
             return {}
         return _on_gpus(self._client.wait(self._client.ask(messages.Look(fresh_gpus=True))))
@@ -121,6 +122,7 @@ class RecorderLink:
         return self.latest
 
     def end(self, number: int, measured: Measurements) -> Answer:
+        """Tell the recorder that a trace has closed. `summary` waits for the answer."""
         row: rows.EndRow | None = None
         if number in self.journalled():
             on_gpus = (u for f, u in measured.usages.items() if figures.is_tensors(f))
@@ -145,12 +147,13 @@ class RecorderLink:
         return reply if isinstance(reply, Summary) else Summary(fault=answer.fault)
 
     def new_journal_notices(self, summary: Summary) -> list[str]:
-        """No figure depends on the journal, so its fault is told once."""
+        """Return the journal's fault if it is new. No figure depends on it, so once is enough."""
         notice, told = summary.journal_notice, self._told_journal_notice
         self._told_journal_notice = notice
         return [notice] if notice and notice != told else []
 
     def tend(self) -> None:
+        """Take in replies, restart a dead recorder, and tell it of newly declared limits."""
         self._client.tend()
         if (declared := declared_limits()) != self._declared:
             self._declared = declared

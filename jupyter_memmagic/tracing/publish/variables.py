@@ -31,7 +31,7 @@ class _Sized(NamedTuple):
 
 
 class VariableList:
-    """A crash report can only name the variables that were written down before the crash."""
+    """Writes the largest variables to the journal, so that a crash report can name them."""
 
     def __init__(self, link: RecorderLink, inventory: Inventory) -> None:
         self._link, self._inventory = link, inventory
@@ -85,7 +85,7 @@ class VariableList:
 
 
 def _better(root: Part, length: int, earlier: _Sized | None) -> Part:
-    """Where time ran out, an earlier and higher count of the same object is the better one."""
+    """Return the earlier count of an object, if it is higher and the new one ran out of time."""
     if not (root.partial and earlier and earlier.root.bytes > root.bytes):
         return root
     if length < earlier.length * 0.9:

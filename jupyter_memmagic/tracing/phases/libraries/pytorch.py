@@ -14,10 +14,10 @@ def _pass(arguments: tuple[Any, ...]) -> PhaseName:
 def _is_model(arguments: tuple[Any, ...]) -> bool:
     """Return whether a module has layers or weights: users count no pass for a plain loss."""
     base = sys.modules["torch.nn.modules.module"].Module
-    # The base class's own descriptor, which no subclass can replace with code.
-    state = (
-        vars(base)["__dict__"].__get__(arguments[0]) if issubclass(type(arguments[0]), base) else {}
-    )
+    if not issubclass(type(arguments[0]), base):
+        return False
+    # Through the base class, since a subclass may have made `__dict__` a property.
+    state = vars(base)["__dict__"].__get__(arguments[0])
     return len(state.get("_modules", ())) + len(state.get("_parameters", ())) > 0
 
 
