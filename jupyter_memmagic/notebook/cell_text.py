@@ -9,7 +9,10 @@ from jupyter_memmagic.notebook.magics.options import Syntax
 from jupyter_memmagic.notebook.output import Options
 from jupyter_memmagic.tracing.sources import CellSource
 
-_HEADER = re.compile(r"\s*%%memtrace(?P<options>[ \t][^\n]*|\r?)\n(?:[ \t\r\f]*\n)*")
+# Comments may stand above it, though IPython allows none above other cell magics.
+_HEADER = re.compile(
+    r"\s*(?:#[^\n]*\n\s*)*%%memtrace(?P<options>[ \t][^\n]*|\r?)\n(?:[ \t\r\f]*\n)*"
+)
 _LEADING_BLANKS = re.compile(r"(?:[ \t\r\f]*\n)*")
 _MEMTRACE = Syntax("memtrace", ("--plot", "--quiet", "--deep"), ("-o",))
 

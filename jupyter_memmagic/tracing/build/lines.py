@@ -39,12 +39,14 @@ def build_lines(measured: Measurements, readings: Readings, table: GpuTable) -> 
 
 
 def _rate(loop: Loop) -> int | None:
-    first, last = loop.samples[len(loop.samples) // 4], loop.samples[-1]
-    if figures.HOST not in first.sizes.keys() & last.sizes.keys() or first is last:
+    """Return RAM's growth per iteration. The early ones, which set things up, are left out."""
+    later = loop.samples[max(1, len(loop.samples) // 4) :]
+    if len(later) < 2 or not all(figures.HOST in sample.sizes for sample in later):
         return None
-    return (last.sizes[figures.HOST] - first.sizes[figures.HOST]) // (
-        last.iteration - first.iteration
-    )
+    first, last = later[0], later[-1]
+    growth = last.sizes[figures.HOST] - first.sizes[figures.HOST]
+    # A few pages, spread over many iterations, would pass for an exact small figure.
+    return growth // (last.iteration - first.iteration) if abs(growth) >= MIB else 0
 
 
 def _with_one_peak(lines: list[Line]) -> list[Line]:

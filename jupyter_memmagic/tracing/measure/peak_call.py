@@ -26,6 +26,8 @@ class PeakCall:
         """If the latest sample saw a new peak, credit the calls that were running around it."""
         if self._is_new:
             self.stack = _shared(at_last_sample if self._is_over else before, after)
+            if self.stack and self.stack[0].filename.startswith("<frozen importlib"):
+                self.stack = ()  # The line itself says that it is an import.
             self._placed_high = self._high
 
 
