@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SLOW_S = 0.2
 _MOVED_BYTES = 4 * MIB
-_UNEXPLAINED = "This error is not explained"
+_UNEXPLAINED = "memmagic could not explain this error"
 
 
 class CellReporter:
@@ -44,7 +44,10 @@ class CellReporter:
         every_cell: bool,
         error: BaseException | None,
     ) -> None:
-        """`options` are those of `%%memtrace`, and `every_cell` is `%memtrace on`."""
+        """Store a cell's trace, show what is due, and update the journal.
+
+        `options` are those of `%%memtrace`, and `every_cell` is `%memtrace on`.
+        """
         measured, target, pipeline = closed.measured, closed.measured.target, self._tracer.pipeline
         # Only a cell that took time or memory can have brought on a warning worth waiting for.
         eventful = (
@@ -57,13 +60,13 @@ class CellReporter:
         if target.detailed or eventful or failure or self.alarms.has_news():
             trace = pipeline.build(closed)
             findings, shown = self._gather(trace, failure)
-            pipeline.store(trace := replace(trace, findings=findings + shown))
-            with faults.isolated("A cell's badge lacks its hint"):
+            pipeline.store(trace := _with_findings(trace, findings + shown))
+            with faults.isolated("The hint on this cell's badge is missing"):
                 hints = self._suspicions.about(trace, measured.usages, target.detailed)
             if options:
-                output.deliver(trace, options, replace(trace, findings=findings))
+                output.deliver(trace, options, _with_findings(trace, findings))
             elif target.detailed and every_cell:
-                output.show_brief(replace(trace, findings=findings))
+                output.show_brief(_with_findings(trace, findings))
             else:
                 for finding in findings:
                     output.show(finding)
@@ -115,3 +118,7 @@ class CellReporter:
                 own = [finding for finding in own if finding.code != "traceback-frames"]
         stop, warnings, shown = self.alarms.collect()
         return [*((causes + stop) or warnings), *own], shown
+
+
+def _with_findings(trace: Trace, findings: list[Finding]) -> Trace:
+    return trace if findings == trace.findings else replace(trace, findings=findings)

@@ -4,7 +4,6 @@ import functools
 import sys
 from typing import Any
 
-from jupyter_memmagic.diagnosis.death import headline
 from jupyter_memmagic.failures.crashes import of_this_notebook, take_unannounced
 from jupyter_memmagic.heap.inventory import Inventory
 from jupyter_memmagic.notebook.alarms import Alarms
@@ -22,7 +21,7 @@ from jupyter_memmagic.tracing import current
 
 
 class Extension:
-    """Puts the parts together, and takes them apart."""
+    """Builds the extension's parts for one shell, and takes them apart again."""
 
     def __init__(self, shell: Any) -> None:
         self.ipython = ipython = IPythonShell(shell)
@@ -80,9 +79,11 @@ def _announce_crash(cell_id: str | None) -> None:
     with faults.isolated("Earlier crashes are not announced"):
         wanted = functools.partial(of_this_notebook, cell_id=cell_id)
         if _is_watched() and (crash := take_unannounced(wanted)):
+            from jupyter_memmagic.diagnosis.death import headline
+
             print(f"memmagic: {headline(crash)} %memcrash has the details.")
 
 
 def _is_watched() -> bool:
-    """Nobody sees what a kernel under `jupyter memmagic run` prints, and a crash is told once."""
+    """Return whether a person reads the output. Under `jupyter memmagic run` nobody does."""
     return "jupyter_memmagic.notebook.runner_link" not in sys.modules

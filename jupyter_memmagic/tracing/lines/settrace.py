@@ -42,17 +42,17 @@ _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 
 class _TraceFunction(functools.partial[Any]):
-    """It is false, so that `if sys.gettrace():` does not take it for a debugger."""
+    """Our trace function. It is false, so `if sys.gettrace():` does not take it for a debugger."""
 
     __bool__ = staticmethod(bool)
 
 
 class _CalleeMark(_TraceFunction):
-    """On a library's frame. While that lasts, the user's line that called it has not moved."""
+    """Marks a library's frame. While that lasts, the user's line that called it has not moved."""
 
 
 class SettraceFollower(Follower):
-    """It gives way to any other trace function, such as a debugger's or coverage's."""
+    """Follows lines, and gives way to any other trace function, such as a debugger's."""
 
     def __init__(self, sources: Sources, read: Callable[[], int], wake: Callable[[], None]) -> None:
         super().__init__(sources, read)
@@ -85,6 +85,9 @@ class SettraceFollower(Follower):
     def stop(self) -> None:
         self._is_on, self._returned = False, None
         call_soon("settrace", iter(()))
+        self.pause()
+
+    def pause(self) -> None:
         if sys.gettrace() is self._function:
             sys.settrace(None)
 
@@ -209,8 +212,7 @@ class SettraceFollower(Follower):
             self._go_off(frame if event == "line" else frame.f_back)
 
     def _go_off(self, frame: FrameType | None) -> None:
-        if sys.gettrace() is self._function:
-            sys.settrace(None)
+        self.pause()
         self._returned = None
         self._note_off(frame)
         self._is_on = self._is_watching = False
