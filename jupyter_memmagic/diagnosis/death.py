@@ -1,4 +1,4 @@
-"""A verdict on a dead kernel, no stronger than the evidence."""
+"""Decides why a kernel died, and words the `kernel-died` finding."""
 
 from typing import NamedTuple
 
@@ -14,12 +14,30 @@ _UNSEEN_S = 0.25
 _ASKED_TO_STOP = ("SIGTERM", "SIGINT", "SIGHUP", "STATUS_CONTROL_C_EXIT")
 _WINDOWS_SAYS_SO = ("STATUS_NO_MEMORY", "STATUS_COMMITMENT_LIMIT", "STATUS_FATAL_MEMORY_EXHAUSTION")
 _NEVER_SHORTAGE = ("STATUS_CONTROL_C_EXIT", "STATUS_STACK_OVERFLOW", "STATUS_HEAP_CORRUPTION")
+_SIGNAL_MEANINGS = {
+    "SIGKILL": "a forced stop from outside",
+    "SIGTERM": "a request to stop, from another program",
+    "SIGSEGV": "a crash in a library's compiled code",
+    "SIGABRT": "a library stopped after an error",
+}
 # A failed allocation in C++ aborts, and user-space killers such as earlyoom ask politely.
 _SIGNALS_OF_SHORTAGE = (None, "SIGKILL", "SIGABRT", "SIGTERM")
+_BUSY_ADVICE = (
+    "Make that code work on less data at a time. Before you try again, run "
+    "`%load_ext jupyter_memmagic` and `%memguard`, which stops the cell in time. Put `%%memtrace` "
+    "on top of the cell to see what grows."
+)
+_IDLE_ADVICE = (
+    "No cell was running. Shut down notebooks and programs that you do not need, and `del` large "
+    "variables when you are done with them."
+)
 
 
 class Signs(NamedTuple):
-    """`signal` is None where nobody saw it. `rate` is the last growth in bytes a second."""
+    """The evidence about a kernel's end.
+
+    `signal` is None where nobody saw it. `rate` is the last growth in bytes a second.
+    """
 
     was_busy: bool
     signal: str | None
@@ -34,7 +52,7 @@ class Signs(NamedTuple):
 
 
 def verdict(signs: Signs) -> Cause | None:
-    """None for no crash: a restart, a shutdown, or a kill while idle and far from the limit."""
+    """Return the cause, or None for a restart, a shutdown, or a kill while idle with room left."""
     if signs.oom_killed and signs.signal in (None, "SIGKILL") and signs.exit_status is None:
         return "out-of-memory"
     if signs.signal in _WINDOWS_SAYS_SO:
@@ -48,7 +66,7 @@ def verdict(signs: Signs) -> Cause | None:
 
 
 def _is_vs_codes_stop(signs: Signs) -> bool:
-    """It asks for no shutdown, but sends SIGTERM. On Windows `taskkill /F` leaves status 1."""
+    """Whether it ended as VS Code ends a kernel: by SIGTERM, or on Windows with status 1."""
     return signs.exit_status == 1 if signs.system == WINDOWS else signs.signal == "SIGTERM"
 
 
@@ -80,31 +98,31 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
     if limit:
         taken = f"{format_share(limit.used_bytes, limit.bytes)} ({limit.name})"
         far = (
-            ", so the limit was not near"
+            ", so memory was not full"
             if crash.cause == "unknown" and limit.used_bytes < _NEAR * limit.bytes
             else ""
         )
         others = limit.used_bytes - (crash.host.after_bytes or 0) > limit.used_bytes / 4
-        by_all = " in all" * others
-        sentences.append(f"At the last reading {taken} was in use{by_all}{far}.")
+        by_all = ", counting other processes" * others
+        sentences.append(f"At the last measurement, {taken} was in use{by_all}{far}.")
         sentences[-1] += describe_strain(limit, on_gpus, "was")
     if signs.signal and (crash.cause != "out-of-memory" or signs.signal in _WINDOWS_SAYS_SO):
-        sentences.append(f"It was ended by {signs.signal}.")
+        meaning = _SIGNAL_MEANINGS.get(signs.signal)
+        sentences.append(f"It was ended by {signs.signal}{f' ({meaning})' if meaning else ''}.")
     elif signs.exit_status is not None:
         sentences.append(f"It exited with status {signs.exit_status}.")
     largest = crash.variables[0] if crash.variables else None
     if crash.cause == "unknown":
         advice = (
-            "Look in the terminal that started Jupyter. Native code may have crashed, or another "
-            "program ended the kernel."
+            "Look for an error in the terminal that started Jupyter. A library may have crashed, "
+            "or another program may have stopped the kernel."
         )
     else:
-        held = f" `{largest.name}` held {format_size(largest.bytes)} before it." if largest else ""
-        advice = (
-            f"Make that code use less at once.{held} After `%load_ext jupyter_memmagic`, run "
-            "`%memguard` so that the next attempt is stopped in time, and `%%memtrace` to see "
-            "what grows."
-        )
+        advice = _BUSY_ADVICE if signs.was_busy else _IDLE_ADVICE
+        if largest:
+            advice += (
+                f" Your largest variable was `{largest.name}`, with {format_size(largest.bytes)}."
+            )
         if on_gpus > (crash.host.after_bytes or 0) / 2:
             advice += " The GPU takes its memory from RAM, so a smaller batch helps most."
     name = largest.name if largest else None

@@ -27,8 +27,8 @@ from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.safety import faults
 
-# Each of these explains the cell's own memory. The first group with a finding has the word, so
-# that one cause gets one account.
+# Each of these explains the cell's own memory. Only the first group with a finding is shown, so
+# that one cause is not reported twice.
 _EXPLANATIONS = (
     (steady_growth, autograd_graph, keras_graphs, open_figures, worker_copies),
     (buffer_too_large, old_weights),
@@ -64,9 +64,8 @@ def diagnose(case: Case, tell: Callable[[str], object] = faults.note) -> list[Fi
     found = next(filter(None, map(apply, _EXPLANATIONS)), [])
     causes = {finding.holder for finding in found if finding.code in _CAUSES}
     explained = causes and {None, *causes}
-    return [f for f in found if f.code != "steady-growth" or f.holder not in explained] + apply(
-        _STATES
-    )
+    found = [f for f in found if f.code != "steady-growth" or f.holder not in explained]
+    return found + apply(_STATES)
 
 
 class Diagnoser:
@@ -84,6 +83,7 @@ class Diagnoser:
         return [finding for finding in findings if (finding.code, finding.holder) not in said]
 
     def _add_run(self, case: Case) -> list[tuple[int, int]]:
+        """Record what this run of the cell added, and return that for its latest runs."""
         trace, before, after = case.trace, case.heap.levels_before, case.heap.levels_after
         if trace.kind == "block":
             return []
@@ -112,7 +112,7 @@ class Diagnoser:
 
 
 def _training_state_added(case: Case, on_gpus: bool) -> int:
-    """A model gains its gradients and its optimizer's state once, however often one is built."""
+    """Return the gradients and optimizer state that the cell added. They come once, so no leak."""
     before, after = (
         sum(
             model.gradients_bytes + model.optimizer_bytes

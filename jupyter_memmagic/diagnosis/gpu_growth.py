@@ -56,5 +56,5 @@ def move_to_host(pile: Pile, store: Store) -> Remedy | None:
     if method is None or isinstance(store.value, _NOT_TENSORS):
         return None
     fix = edits.replaced(store.site.node, store.value, edits.then(store.value, method))
-    advice = f"Keep the results in RAM, with `{method}`, or reduce each to what you need."
+    advice = f"Move each result to RAM with `{method}`, or keep only the part that you need."
     return Remedy(advice, fix, pile.gain, replaces=True)

@@ -20,12 +20,13 @@ _GRAPH_BYTES, _ONE_PASS_BYTES = 8 * MIB, 32 * MIB
 _GRAPH_NODES = 10_000
 _NOT_TENSORS = (ast.Tuple, ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp)
 _ADVICE = (
-    "Unless you will call `backward()` on it, compute it under `with torch.no_grad():`, or "
-    "keep only its value: `.item()` for a loss, `.detach()` for an output or a hidden state."
+    "If you will not call `backward()` on it, compute it inside `with torch.no_grad():`. Or keep "
+    "only its value: `.item()` for a loss, `.detach()` for an output or a hidden state."
 )
 
 
 def kept_graph(case: Case, program: Program) -> Pile | None:
+    """Return the variable whose autograd graphs grew enough to report, if there is one."""
     after = case.heap.after
     variables = [root for root in after.roots.values() if root.role in ("variable", "module")]
     variables = [root for root in variables if root.graph_bytes]
@@ -45,7 +46,7 @@ def kept_graph(case: Case, program: Program) -> Pile | None:
 
 
 def _is_of_a_step_cut_short(pile: Pile, case: Case, program: Program) -> bool:
-    """An error or Stop between the forward pass and `backward()` leaves that one graph."""
+    """Whether it is the one graph of a step that an error or Stop ended before `backward()`."""
     if case.trace.status == "ok" or not takes_gradients(case, program):
         return False
     is_assigned = any(pile.trail[0].name in site.targets for site in program.all_run)
@@ -70,8 +71,9 @@ def graph_remedy(pile: Pile, case: Case, program: Program) -> Remedy:
         return Remedy(_ADVICE, without_gradients(case, program, pile.trail[0].name), saving, True)
     if _keeps_gradient_graphs(program):
         return Remedy(
-            "`backward(create_graph=True)` ties each step's graph to `.grad`. Take the gradient "
-            "with `torch.autograd.grad`, or set `.grad = None` (`zero_grad()`) after each step."
+            "`backward(create_graph=True)` makes `.grad` keep the graph of every step. Take the "
+            "gradient with `torch.autograd.grad`, or set `.grad = None` (`zero_grad()`) after "
+            "each step."
         )
     # A function may have piled it up under another name, and returned it.
     locals_ = (one for sighting in case.heap.sightings[-1:] for one in local_piles(sighting))
@@ -84,13 +86,19 @@ def graph_remedy(pile: Pile, case: Case, program: Program) -> Remedy:
                 advice = f"{_ADVICE} It is stored on {program.place(store.site)}."
                 return Remedy(advice, fix, saving, replaces=True)
     if fix := _detached_state(pile, program):
-        advice = f"{_ADVICE} Detach the state at the end of each step; gradients then stop there."
+        advice = (
+            f"{_ADVICE} Detach the state at the end of each step. Gradients then do not flow back "
+            "to earlier steps."
+        )
         return Remedy(advice, fix, saving)
     return Remedy(_ADVICE)
 
 
 def graph_size(pile: Pile, case: Case) -> float:
-    """A function's variable was last seen on the way up, and went on growing with the peak."""
+    """Return the bytes of a holder's graphs.
+
+    A function's variable was last seen on the way up, so it is scaled to the peak.
+    """
     if not pile.function:
         return pile.part.graph_bytes
     grown = rise_of_trace(case.trace) / case.heap.sightings[-1].rise
@@ -98,7 +106,7 @@ def graph_size(pile: Pile, case: Case) -> float:
 
 
 def _detached_state(pile: Pile, program: Program) -> str | None:
-    """The state is what a loop's call takes in and gives out under one name."""
+    """Return code that detaches what a loop's call takes and returns under one name."""
     for site in program.all_run:
         given = {ast.unparse(argument) for call in site.calls for argument in call.args}
         parts = pile.census.by_name() if site.loops and pile.trail[0].name in site.targets else {}
@@ -135,7 +143,10 @@ def _is_tensor(part: Part) -> bool:
 
 
 def _is_untouched(root: Part, program: Program) -> bool:
-    """An old tensor is counted for more of its graph when the other variables in it go."""
+    """Whether the cell added nothing to an old tensor's graph.
+
+    Its count can still rise, when other variables that shared the graph are deleted.
+    """
     if not _is_tensor(root) or stores_into(root.name, program.all_run):
         return False
     return not _keeps_gradient_graphs(program)
@@ -152,7 +163,10 @@ def _graph_pile(root: Part, census: Census) -> Pile:
 
 
 def _in_a_function(case: Case, program: Program) -> Pile | None:
-    """A step's own graph is needed. One that goes on growing over several steps is not."""
+    """Return a running function's variable that piles up graphs.
+
+    A step's own graph is needed. One that goes on growing over several steps is not.
+    """
     seen: dict[str, list[tuple[int, Pile]]] = {}
     for sighting in case.heap.sightings:
         for local in local_piles(sighting):
@@ -169,7 +183,7 @@ def _in_a_function(case: Case, program: Program) -> Pile | None:
 
 
 def _may_have_been_there(holder: Part, earlier_root: Part) -> bool:
-    """A count that ran out of time is too low, so a higher one now does not show growth."""
+    """Whether the earlier count ran out of time, so that a higher one now shows no growth."""
     for was in earlier_root.descendants():
         if was.name == holder.name:
             return was.partial and was.length in (None, holder.length)

@@ -18,7 +18,10 @@ _SHORTEST_STRETCH_S = 0.5
 
 
 class Rise(NamedTuple):
-    """`figure` is `host`, `children` or a GPU's. Without `iterations`, the slope is a second's."""
+    """A figure that rose steadily: `host`, `children` or a GPU's.
+
+    The slope is in bytes an iteration, or without `iterations` in bytes a second.
+    """
 
     figure: str
     line: int | None
@@ -32,7 +35,7 @@ class Rise(NamedTuple):
 
 
 def rises(case: Case) -> list[Rise]:
-    """By iteration where the loop is the cell's own, else over time. The largest first."""
+    """Return them, the largest first: by iteration for the cell's own loops, else over time."""
     found = [rise for loop in case.loops for rise in _in_loop(case, loop)]
     for stretch in case.stretches:
         duration_s = stretch.until_s - stretch.from_s

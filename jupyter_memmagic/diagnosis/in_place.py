@@ -42,7 +42,7 @@ def _chain(value: ast.expr) -> tuple[ast.expr, list[ast.BinOp]]:
 
 
 def _on_itself(name: str, steps: list[ast.BinOp], case: Case) -> str | None:
-    """What is computed from the array, such as its deviation, must be so before it changes."""
+    """Return the steps as updates of the array. Values such as its mean are computed first."""
     lines, changed, taken = [], [], set(case.heap.after.roots)
     for step in steps:
         operand = step.right

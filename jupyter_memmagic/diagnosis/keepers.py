@@ -1,4 +1,4 @@
-"""Tells what keeps memory out of sight from what the code plainly builds, and says what to do."""
+"""Finds holders that grow out of the user's sight, such as hooks and caches, with their fixes."""
 
 import ast
 from collections.abc import Callable
@@ -22,13 +22,13 @@ _CLEARABLE = {"builtins.list", "builtins.dict", "builtins.set", "collections.deq
 _FUTURES = {"concurrent.Future", "multiprocessing.ApplyResult"}
 _DRAWING = ("plot", "scatter", "imshow", "contour", "contourf", "pcolormesh", "bar", "hist")
 _KEEP_LESS = (
-    "Keep less for each step: a number (`.item()`) in place of a tensor, or only the latest "
-    "or best one."
+    "Keep less from each step: a number (`.item()`) instead of a tensor, or only the latest or "
+    "best one."
 )
 
 
 class Keeper(NamedTuple):
-    """`how` is a sentence that names the holder and says why it keeps things."""
+    """A hidden holder. `how` is a sentence that names it and says why it keeps things."""
 
     holder: str
     how: str
@@ -36,7 +36,7 @@ class Keeper(NamedTuple):
 
 
 def hidden_keeper(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
-    """Return None where the code that was `run` builds the pile in plain sight."""
+    """Return why the holder keeps things, or None if the code that was `run` plainly fills it."""
     if pile.trail[0].role in ("output", "traceback"):  # They have findings of their own.
         return None
     keeper, root = _keeper(pile, program, run), pile.trail[0]
@@ -59,7 +59,7 @@ def _keeper(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
 
 
 def _repeats(run: list[Site]) -> bool:
-    """One call that draws or reads much is work, whatever keeps its result."""
+    """Whether the code loops or trains. One call that draws or reads much is no leak."""
     nodes = (node for site in run for node in (site.node, *site.expressions))
     return any(isinstance(node, (*LOOPS, *COMPREHENSIONS)) for node in nodes) or calls_any(
         run, "fit", "train", "validate", "test", "save"
@@ -70,10 +70,10 @@ def _by_items(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
     sample, name = pile.census.samples.get(pile.part.name), pile.known_as
     kinds = {*pile.part.kinds, *(sample.item_kinds if sample else ())}
     if not _FUTURES.isdisjoint(kinds):
-        how = f"Each future in {pile.title} keeps its result, also after you have taken it."
+        how = f"Each future in {pile.title} keeps its result, even after you have read it."
         advice = (
-            f"Drop each one when you have used it (`{name}.remove(future)`), and submit a few at "
-            "a time. Or finish the work in the worker, and return less."
+            f"Remove each future when you have used it (`{name}.remove(future)`), and submit a "
+            "few at a time. Or finish the work in the worker, and return less."
         )
         return Keeper(pile.part.name, how, Remedy(advice))
     reads = [site for site in run if name in map(last_name_of, site.expressions)]
@@ -85,12 +85,12 @@ def _by_items(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
     if "collections.defaultdict" in kinds:
         how = (
             f"{pile.title} grows as it is read, on {program.place(reads[-1])}: a `defaultdict` "
-            "stores each key that is missing."
+            "adds every missing key that you look up."
         )
         advice = "Read it with `.get(key, default)` or go through `.items()`, which add nothing."
         return Keeper(pile.part.name, how, Remedy(advice))
     if "PIL.ImageFile" in kinds:
-        how = f"Each image in {pile.title} keeps its pixels from the time that they are first read."
+        how = f"Each image in {pile.title} keeps its pixels in memory once they have been read."
         advice = "Keep the paths, and open one at a time: `with Image.open(path) as image:`."
         return Keeper(pile.part.name, how, Remedy(advice))
     return None
@@ -111,7 +111,7 @@ def _by_code(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
     is_rebound = any(_binds(site, name) for site in run)
     if root.role == "library" or (root.role == "module" and is_a_store and not is_rebound):
         whose = "your module" if root.role == "module" else "a library"
-        how = f"{pile.title}, a global of {whose}, keeps it."
+        how = f"{pile.title}, a global variable of {whose}, keeps it."
         return Keeper(
             pile.part.name, how, _emptied(pile, "Store less there, or empty it as you go.")
         )
@@ -135,26 +135,34 @@ def _binds(site: Site, name: str) -> bool:
 def _called_back(pile: Pile, store: Site, program: Program) -> Keeper:
     function = f"`{store.function.name}()`" if store.function else "a lambda"
     how = f"{pile.title} keeps it: {function} adds to it at each call, on {program.place(store)}."
-    if any(map(hooks_registered, store.calls)):
-        return Keeper(pile.part.name, how, _emptied(pile, _REMOVE_HOOK))
     hooks = (
         last_name(ast.unparse(hook.func if isinstance(hook, ast.Call) else hook))
         for site in program.mentioning("hook")
         for call in site.calls
         for hook in hooks_registered(call)
     )
-    if {getattr(parent, "name", None) for parent in store.parents} & set(hooks):
-        return Keeper(pile.part.name, how, _emptied(pile, _REMOVE_HOOK))
-    return Keeper(pile.part.name, how, _emptied(pile, _KEEP_LESS))
+    around = {getattr(parent, "name", None) for parent in store.parents}
+    is_hook = any(map(hooks_registered, store.calls)) or not around.isdisjoint(hooks)
+    return Keeper(pile.part.name, how, _emptied(pile, _REMOVE_HOOK if is_hook else _KEEP_LESS))
 
 
 def _shared_by_calls(pile: Pile) -> Keeper:
     if "builtins.type" in pile.trail[0].kinds:
-        how = f"{pile.title} belongs to the class, so all instances share it and none frees it."
-        return Keeper(pile.part.name, how, _emptied(pile, "Make it in `__init__`, on `self`."))
-    how = f"{pile.title} keeps it between calls, in a default argument or in its closure."
+        how = (
+            f"{pile.title} belongs to the class, so all its objects share it, and deleting them "
+            "does not free it."
+        )
+        return Keeper(
+            pile.part.name,
+            how,
+            _emptied(pile, "Create it in `__init__`, as an attribute of `self`."),
+        )
+    how = (
+        f"{pile.title} keeps it between calls, in a default argument or in a variable of an outer "
+        "function."
+    )
     advice = (
-        "Make `None` the default in place of `[]` or `{}`, and create the value in the function."
+        "Make `None` the default instead of `[]` or `{}`, and create the value inside the function."
     )
     return Keeper(pile.part.name, how, Remedy(advice))
 
@@ -162,18 +170,18 @@ def _shared_by_calls(pile: Pile) -> Keeper:
 def _emptied(pile: Pile, advice: str) -> Remedy:
     if pile.function or _CLEARABLE.isdisjoint(pile.part.kinds):
         return Remedy(advice)
-    advice += " `.clear()` drops all that it has now."
+    advice += " `.clear()` empties it now."
     return Remedy(advice, f"{pile.part.name}.clear()", pile.part.bytes)
 
 
 _REMOVE_HOOK = (
-    "Register a hook once, keep the handle that this returns, and call `handle.remove()` when "
-    "you are done."
+    "Register the hook only once. Keep the handle that you get back, and call `handle.remove()` "
+    "when you are done."
 )
 
 
 def _hook(pile: Pile, hooks: Part, program: Program) -> Keeper:
-    how = f"A hook in `{hooks.name}` keeps something of every pass."
+    how = f"A hook in `{hooks.name}` keeps data each time the model runs."
     advice = f"{_REMOVE_HOOK} `.clear()` removes all the hooks there."
     return Keeper(hooks.name, how, Remedy(advice, f"{hooks.name}.clear()", hooks.bytes))
 
@@ -183,15 +191,18 @@ def _metric(pile: Pile, metric: Part, program: Program) -> Keeper:
     where = f" on {program.place(stores[0].site)}" if stores else ""
     how = f"`{metric.name}` keeps every prediction that it is given{where}, until it is reset."
     advice = (
-        "Call `.reset()` after each `compute()`. A curve such as AUROC takes a fixed amount "
-        "with `thresholds=100`, and is then approximate."
+        "Call `.reset()` after each `compute()`. For a metric such as AUROC, `thresholds=100` "
+        "keeps the memory small, and makes the result approximate."
     )
     return Keeper(metric.name, how, Remedy(advice, f"{metric.name}.reset()", metric.bytes))
 
 
 def _cycle(pile: Pile, cycle: Part, program: Program) -> Keeper:
     how = f"`{cycle.name}` is an `itertools.cycle`, which saves every item in order to repeat it."
-    advice = "In place of `cycle`, start the loader again each time. It then also shuffles anew."
+    advice = (
+        "Instead of `cycle`, start the loader again each time. A loader that shuffles then also "
+        "gives a new order."
+    )
     for site in program.mentioning("cycle"):
         for call in site.calls:
             if called_name(call) == "cycle" and call.args:
@@ -215,16 +226,22 @@ def _cache(pile: Pile, cache: Part, program: Program) -> Keeper:
 def _figure(pile: Pile, figure: Part, program: Program) -> Keeper:
     drawing = [site for site in program.all_run if calls_any([site], *_DRAWING)]
     where = f" (on {program.place(drawing[-1])})" if drawing else ""
-    how = f"`{figure.name}` keeps all that is drawn on it{where}, also what later drawings hide."
+    how = (
+        f"`{figure.name}` keeps everything that is drawn on it{where}, even what later drawings "
+        "cover."
+    )
     advice = (
         "Call `ax.clear()` before you draw again, or draw once and update with `set_data()`. If "
-        "all must show, downsample long lines (`x[::100]`)."
+        "everything must stay visible, plot fewer points (`x[::100]`)."
     )
     return Keeper(figure.name, how, Remedy(advice))
 
 
 def _tee(pile: Pile, copy: Part, program: Program) -> Keeper:
-    how = f"`{copy.name}` is from `itertools.tee`, which saves each item until all have read it."
+    how = (
+        f"`{copy.name}` is from `itertools.tee`, which saves each item until every copy has read "
+        "it."
+    )
     advice = "Read the copies side by side with `zip`, or make the iterator a second time."
     return Keeper(copy.name, how, Remedy(advice))
 

@@ -35,6 +35,6 @@ def heaviest_path(trace: Trace) -> list[Line]:
 
 
 def heaviest_line(trace: Trace) -> int | None:
-    """Return the innermost of those that stands in the traced cell."""
+    """Return the number of the innermost line of `heaviest_path` that is in the traced cell."""
     here = [line for line in heaviest_path(trace) if line.cell is None and line.file is None]
     return here[-1].line if here else None

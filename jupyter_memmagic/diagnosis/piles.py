@@ -18,9 +18,10 @@ _MISSING_BYTES = 32 * MIB
 
 
 class Pile(NamedTuple):
-    """`trail` leads from a root to the holder and on to the largest thing in it.
+    """A holder that grew by `gain` bytes and `items` items.
 
-    `function` is the one whose variable it is. `items` is how many it gained.
+    `trail` leads from a root to the holder, and on to the largest thing in it. `function` is the
+    running function whose variable it is.
     """
 
     part: Part
@@ -43,9 +44,10 @@ class Pile(NamedTuple):
 
 
 def piles(case: Case, on_gpu: bool = False, rebuilt: bool = True) -> list[Pile]:
-    """Return them, the largest first. With `rebuilt`, a variable that was bound anew counts whole.
+    """Return the holders that grew, the largest gain first.
 
-    A list that is filled afresh on each run of the cell ends no larger than it was.
+    With `rebuilt`, a variable that was assigned again counts whole: a list that is filled afresh on
+    each run of the cell ends no larger than it was.
     """
     if case.heap.after is case.heap.before and not case.heap.sightings:
         return []
@@ -71,7 +73,7 @@ def piles(case: Case, on_gpu: bool = False, rebuilt: bool = True) -> list[Pile]:
 
 
 def _is_returned(local: Pile, pile: Pile, case: Case) -> bool:
-    """A function's variable lives on as a new value of its kind that is no smaller."""
+    """Whether a function's variable lives on as this new value, of its kind and no smaller."""
     was, now = local.part.outline or Outline(), pile.part.outline or Outline()
     is_like = was == now or (was.form == "collection" and was.kinds == now.kinds)
     is_new = pile.trail[0].name in case.heap.rebound or pile.trail[0].role == "output"
@@ -92,7 +94,7 @@ def trail_to(root: Part, measure: Callable[[Part], float]) -> list[Part]:
 
 
 def _of_that_size(census: Census, earlier: dict[str, Part], missing: int) -> Iterator[Pile]:
-    """Where the first count did not get so far, the innermost part of the missing size is it."""
+    """Yield parts of about the `missing` size, among those that the first count did not finish."""
     trails = [[root] for name, root in census.roots.items() if name in earlier]
     for trail in trails:  # It grows as we go.
         part, was = trail[-1], earlier.get(trail[-1].name)

@@ -18,6 +18,7 @@ _MACHINE_SWAPPED_BYTES = 256 * MIB
 _MACHINE_SHORT = 0.8
 # Below this share of the limit, a notebook is not what fills it, and has nothing to fix.
 _OUR_SHARE = 0.05
+_SWAPPING_ADVICE = "Work on less data at a time. `%memwho` shows which variables you could delete."
 
 
 def warnings(samples: Samples, limit: Limit | None, shm_total: int | None) -> Iterator[Finding]:
@@ -29,24 +30,27 @@ def warnings(samples: Samples, limit: Limit | None, shm_total: int | None) -> It
     if swapped >= _SWAPPED_BYTES:
         yield Finding(
             "swapping",
-            f"RAM is short, so {format_size(now[figures.SWAP])} of this kernel has gone to disk, "
-            f"at {format_size(max(0, _rate(samples, figures.SWAP)))} a second. That is very slow.",
-            "Use less at once. `%memwho` shows what to delete.",
+            f"RAM is short, so {format_size(now[figures.SWAP])} of this kernel has been moved to "
+            f"disk (swap), at {format_size(max(0, _rate(samples, figures.SWAP)))} a second. That "
+            "is very slow.",
+            _SWAPPING_ADVICE,
             now[figures.SWAP],
         )
     used = now.get(figures.SHM, 0)
     if shm_total and used >= _NEAR * shm_total:
         yield Finding(
             "shared-memory-full",
-            f"/dev/shm is nearly full: {format_share(used, shm_total)}. Workers that pass data "
-            "through it will fail." + _time_left(shm_total - used, _rate(samples, figures.SHM)),
-            "Use fewer DataLoader workers, or give the container more: `docker run --shm-size=8g`.",
+            f"/dev/shm is nearly full: {format_share(used, shm_total)}. Worker processes pass "
+            "data through this shared memory, and fail when it is full."
+            + _time_left(shm_total - used, _rate(samples, figures.SHM)),
+            "Use fewer DataLoader workers, or give the container more shared memory: `docker run "
+            "--shm-size=8g`.",
             shm_total - used,
         )
 
 
 def _ours(sizes: Sizes, limit: Limit) -> int:
-    """The largest of figures that overlap. A GPU may fill RAM with no sign in the kernel's own."""
+    """Return this kernel's use: the largest of RAM, Windows' commit and shared GPU memory."""
     resident = sizes.get(figures.HOST, 0) + sizes.get(figures.CHILDREN, 0)
     promised = sizes.get(figures.COMMITTED, 0) if limit.system == WINDOWS else 0
     return max(resident, promised, figures.shared_with_gpus(sizes))
@@ -63,14 +67,14 @@ def _near_limit(samples: Samples, limit: Limit) -> Iterator[Finding]:
         f"Memory is nearly full: {format_share(limit.used_bytes, limit.bytes)} ({limit.name})."
         + describe_strain(limit, on_gpus, "is")
         + _time_left(limit.free_bytes, rate),
-        "`%memwho` shows what to delete, `%memfree` releases what you cannot reach, and "
-        "`%memguard` stops a cell before it kills the kernel.",
+        "`%memwho` shows which variables you could delete. `%memfree` releases memory that no "
+        "variable needs. `%memguard` stops a cell before it kills the kernel.",
         limit.free_bytes,
     )
 
 
 def describe_strain(limit: Limit, on_gpus: int, verb: str) -> str:
-    """Sentences to follow one on how much of the limit is taken."""
+    """Return sentences on shared GPU memory and macOS's pressure, where they matter."""
     text = ""
     if on_gpus >= _OUR_SHARE * limit.bytes:
         text += f" Of that, {format_size(on_gpus)} {verb} this kernel's shared GPU memory."
@@ -89,7 +93,7 @@ def _machine_swapping(samples: Samples, limit: Limit) -> Iterator[Finding]:
             "swapping",
             f"RAM is short, so this machine has moved {format_size(levels[-1])} to disk, "
             f"at {rate} a second. That is very slow.",
-            "Use less at once. `%memwho` shows what to delete.",
+            _SWAPPING_ADVICE,
             levels[-1],
         )
 
@@ -110,4 +114,6 @@ def _growth(points: list[tuple[float, int]]) -> float:
 def _time_left(free: int, rate: float) -> str:
     if rate < MIB / 4:
         return ""
-    return f" At the present rate it runs out in {format_duration(max(0.1, free / rate))}."
+    return (
+        f" If it keeps growing this fast, it runs out in {format_duration(max(0.1, free / rate))}."
+    )

@@ -7,7 +7,10 @@ from jupyter_memmagic.records.units import format_size
 
 
 class Remedy(NamedTuple):
-    """`advice` stands without the `fix`, since the sidebar and exports show it alone."""
+    """Advice, with the code that carries it out and the bytes that it saves, where known.
+
+    `advice` must make sense without the `fix`, since some views show it alone.
+    """
 
     advice: str
     fix: str | None = None
@@ -19,8 +22,10 @@ class Remedy(NamedTuple):
         self, code: str, summary: str, size: float | None, holder: str | None, line: int | None
     ) -> Finding:
         saving = int(self.saving) if self.saving else None
-        advice = self.advice + (f" That saves about {format_size(saving)}." if saving else "")
+        advice = self.advice
         if self.fix and self.replaces:
-            advice += " Put the fix in place of the code that it changes, and run that again."
+            advice += " Replace that part of your code with the suggested code, and run it again."
+        if saving:
+            advice += f" You save about {format_size(saving)}."
         size = None if size is None else int(size)
         return Finding(code, summary, advice, size, holder, line, self.fix, saving)

@@ -19,10 +19,15 @@ _AGAIN_BYTES, _KEPT_BYTES, _SPIKE_BYTES = 32 * MIB, 64 * MIB, 256 * MIB
 _NEAR = 0.8
 _CLIMB_S, _STRETCHES = 2.0, 8
 _CELLS_REMEMBERED = 500
-_TRACING = "A traced run shows which line takes it, what holds it, and whether it is a leak."
+_TRACING = (
+    "Run the cell with `%%memtrace` to see which line takes the memory, what holds it, and "
+    "whether it is a leak."
+)
 
 
 class Suspicions:
+    """Gives hints about untraced cells, and remembers what each kept when it last ran."""
+
     def __init__(self) -> None:
         # What each cell's last run kept, where that was much.
         self._kept: dict[str, int] = {}
@@ -51,7 +56,9 @@ class Suspicions:
             imports = any(isinstance(one, ast.Import | ast.ImportFrom) for one in statements)
             # Importing a large library climbs too, for some seconds.
             if _climbs(trace.timeline.get(figure), _CLIMB_S * (15 if imports else 1)):
-                return [_hint("climb", f"Memory rose all the while, and it kept {size}.", kept)]
+                return [
+                    _hint("climb", f"Memory rose the whole time, and the cell kept {size}.", kept)
+                ]
         return _spike(trace)
 
 

@@ -20,7 +20,10 @@ class Trend(NamedTuple):
 
 
 def steady_rise(points: list[Point], at_least: int) -> Trend | None:
-    """Judged by the floor of each stretch, which scratch memory and garbage do not lift."""
+    """Return the trend if the points rise steadily by `at_least`, else None.
+
+    Each stretch is judged by its lowest point, which scratch memory and garbage do not lift.
+    """
     if len(points) < _MIN_POINTS:
         return None
     settled = points[max(1, int(len(points) * _WARM_UP_SHARE)) :]

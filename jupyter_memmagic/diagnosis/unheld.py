@@ -15,7 +15,7 @@ _LONG_CALL_S = 10
 
 
 def remedy(case: Case, program: Program, rise: Rise, run: list[Site]) -> Remedy | None:
-    """Return None where it is no leak, or too small to be sure."""
+    """Return advice for the rise, or None where it is no leak, or too small to be sure."""
     if figures.split_gpu_figure(rise.figure) and is_work(case, rise, run):
         return None
     if rise.iterations is None and not any(site.loops for site in run):
@@ -26,8 +26,8 @@ def remedy(case: Case, program: Program, rise: Rise, run: list[Site]) -> Remedy 
             return None
     if rise.figure == figures.CHILDREN:
         return Remedy(
-            "Look for a cache or list that grows in the workers' code, or have them restart: "
-            "`persistent_workers=False`, or `maxtasksperchild` for a pool."
+            "Look for a cache or list that grows in the code that the workers run. Or let them "
+            "restart: `persistent_workers=False`, or `maxtasksperchild` for a pool."
         )
     if rise.figure == figures.HOST:
         change = case.trace.host.delta_bytes or 0
@@ -42,15 +42,16 @@ def remedy(case: Case, program: Program, rise: Rise, run: list[Site]) -> Remedy 
 def _advice(case: Case, run: list[Site]) -> str:
     if case.heap.after.models and calls_any(run, "predict"):
         return (
-            "Keras sets up a pipeline for every `predict()`. In a loop, call the model itself, "
-            "`model(x, training=False)`, or use `predict_on_batch`."
+            "Every call of Keras' `predict()` leaves some memory behind. In a loop, call the "
+            "model itself, `model(x, training=False)`, or use `predict_on_batch`."
         )
     after = case.heap.after
     roots = (*case.heap.before.roots.values(), *after.roots.values())
     is_sure = after.complete and all(root.accuracy != "partial" for root in roots)
-    where = "No variable holds it now" if is_sure else "No holder was found"
+    where = "No variable holds it now" if is_sure else "What holds it was not found"
     return (
-        f"{where}. It may be garbage in reference cycles: try `gc.collect()` in the loop. If "
-        "that does not help, a library keeps it: close what the loop opens, and make its "
-        "objects once, before the loop. `%%memtrace --deep` names the call."
+        f"{where}. Python may not have cleaned it up yet (reference cycles): try `gc.collect()` "
+        "in the loop. If that does not help, a library keeps it. Close what the loop opens, and "
+        "create the library's objects once, before the loop. `%%memtrace --deep` shows which call "
+        "takes the memory."
     )

@@ -1,4 +1,4 @@
-"""Workers that died for want of memory."""
+"""`worker-killed`: Dask workers that died for lack of memory."""
 
 from jupyter_memmagic.records.cluster import Worker
 from jupyter_memmagic.records.finding import Finding
@@ -27,8 +27,8 @@ def find_deaths(workers: list[Worker]) -> list[Finding]:
     limit = f" of its {format_size(first.limit_bytes)} limit" if first.limit_bytes else ""
     size = first.host.peak_bytes
     summary += (
-        f" {'It' if len(dead) == 1 else 'The first'} had reached {format_size(size or 0)}{limit}."
-        " What a dead worker held must be computed again."
+        f" {'It' if len(dead) == 1 else 'The first'} had reached {format_size(size or 0)}{limit}. "
+        "The results that it held must be computed again."
     )
     return [Finding("worker-killed", summary, _ADVICE, size, holder=first.address)]
 

@@ -20,7 +20,7 @@ _IDLE_SHOWN_S = 60.0
 
 
 def crash_of(digest: Digest) -> Crash | None:
-    """None if the kernel's end was no crash."""
+    """Return the report, or None if the kernel's end was no crash."""
     header, exit_row, cell = digest.header, digest.states.get("exit"), digest.running()
     if exit_row and exit_row["reason"] in ("exit", "unload"):
         return None

@@ -10,7 +10,7 @@ from pathlib import Path
 from jupyter_memmagic.failures.crash_report import crash_of
 from jupyter_memmagic.journal.folder import journal_directory, list_journals
 from jupyter_memmagic.journal.reader import JournalError, read_digest, read_header, read_last_row
-from jupyter_memmagic.journal.rows import HeaderRow, now
+from jupyter_memmagic.journal.rows import AnnouncedRow, HeaderRow, now
 from jupyter_memmagic.journal.writer import encode
 from jupyter_memmagic.probes.death import process_table
 from jupyter_memmagic.probes.notebook_name import notebook_in, this_notebook
@@ -42,7 +42,7 @@ def crash_in(path: Path) -> Crash | None:
 
 
 def take_unannounced(wanted: Wanted) -> Crash | None:
-    """The newest crash that nobody has been told of. Each journal is looked into only once."""
+    """Return the newest crash that nobody has been told of, and mark all such as announced."""
     crashes: list[Crash] = []
     for path in list(_journals())[:_CHECKED_AT_LOAD]:
         with contextlib.suppress(JournalError, OSError):
@@ -50,9 +50,14 @@ def take_unannounced(wanted: Wanted) -> Crash | None:
             last = (read_last_row(path) or header) if wanted(header) else None
             if last and last["type"] != "announced" and _has_died(path, header):
                 crashes += filter(None, [crash_of(read_digest(path))])
-                with path.open("ab") as journal:  # The last line may be torn.
-                    journal.write(b"\n" + encode({"type": "announced", "t": now()}))
+                append_announced(path, AnnouncedRow(type="announced", t=now()))
     return max(crashes, key=lambda crash: crash.died_at, default=None)
+
+
+def append_announced(path: Path, row: AnnouncedRow) -> None:
+    """Note in a dead kernel's journal that its crash has been shown. Raises OSError."""
+    with path.open("ab") as journal:  # The last line may be torn.
+        journal.write(b"\n" + encode(row))
 
 
 def of_this_notebook(header: HeaderRow, cell_id: str | None = None) -> bool:

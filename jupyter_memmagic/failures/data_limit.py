@@ -26,19 +26,19 @@ _GPU_START_UP_BYTES = GIB
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-class Data(NamedTuple):
+class DataSize(NamedTuple):
     """The private memory that this process has asked for, and how much of that is written to."""
 
     asked: int
     written: int
 
 
-def read_data() -> Data:
+def read_data() -> DataSize:
     status = read_file("/proc/self/status")
     asked, in_ram, swapped = (
         size_field(status, name) or 0 for name in (b"\nVmData:", b"\nRssAnon:", b"\nVmSwap:")
     )
-    return Data(asked, in_ram + swapped)
+    return DataSize(asked, in_ram + swapped)
 
 
 def start_up_bytes() -> int:
@@ -52,20 +52,22 @@ def why_not_here() -> str | None:
     if sys.platform != "linux":
         return "it needs Linux"
     if b"\nRssAnon:" not in read_file("/proc/self/status"):
-        return "this system does not tell how much memory has been written to"
+        return "this system does not report how much memory is really in use"
     limit, room = DataLimit(), start_up_bytes()
+    limit.hold(room)
     try:
-        limit.hold(room)
         mmap.mmap(-1, 2 * room, mmap.MAP_PRIVATE).close()
     except OSError:
         return None
     finally:
         limit.release()
-    return "this system does not enforce a limit on a process's data"
+    return "this system does not enforce memory limits for a process"
 
 
 class DataLimit:
-    """In force between `hold` and `release`, unless a thread has lifted it. Any thread may call.
+    """The process's `RLIMIT_DATA`, in force between `hold` and `release`. Any thread may call.
+
+    While any thread has lifted it, it binds none.
 
     A lower limit of the user's own stays as it is, and a higher one comes back.
     """
@@ -107,12 +109,12 @@ class DataLimit:
             self._apply()
 
     def release_in_child(self) -> None:
-        """After a fork, when a thread that is gone may have the lock."""
+        """Release it after a fork, with a new lock: a lost thread may hold the old one."""
         self._lock = threading.RLock()
         self.release()
 
     def lift(self, at_most_s: float) -> bool:
-        """Return whether `lower` is due, as it is not inside this thread's earlier lift."""
+        """Suspend the limit. Return whether to call `lower`: not inside an earlier lift."""
         with self._lock:
             if threading.get_ident() in self._lifted:
                 return False
@@ -127,7 +129,7 @@ class DataLimit:
             if self._top is not None:
                 self._start_from(read_data())
 
-    def _start_from(self, data: Data) -> None:
+    def _start_from(self, data: DataSize) -> None:
         self._unused = data.asked - data.written
         self._least = (monotonic(), self._unused)
         self._apply()

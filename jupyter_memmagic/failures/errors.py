@@ -20,12 +20,16 @@ _MAX_CHARACTERS = 100_000
 
 
 def read_error(error: BaseException, sources: Sources | None) -> Message | None:
-    """The root cause is the most telling, so a chain is read from its far end."""
+    """Return what an exception says about memory, or None if it is about something else.
+
+    Of chained exceptions the root cause tells most, so it is read first.
+    """
     messages = [(one, read_message(_text(one))) for one in reversed(list(_chain(error)))]
     found = sorted(((e, m) for e, m in messages if m), key=lambda pair: not pair[1].certain)
     if not found:
         return None
     cause, message = found[0]
+    is_from_worker = bool(message.calls)
     live = LiveTraceback([*_entries(error), *(() if cause is error else _entries(cause))])
     with faults.isolated("The error's traceback is not explained"):
         message = read_message(_text(cause), live.calls) or message
@@ -35,7 +39,7 @@ def read_error(error: BaseException, sources: Sources | None) -> Message | None:
         with contextlib.suppress(MemoryError):
             if message.place and (finder := FINDERS.get(message.place.name)):
                 message = replace(message, clue=finder(live, message) or Clue())
-    message = locate(message, sources)
+    message = locate(replace(message, is_from_worker=is_from_worker), sources)
     if sources is None:
         return message
     places = [
@@ -83,7 +87,7 @@ def _stored(error: BaseException, name: str) -> Any:
 
 
 def _text(error: BaseException) -> str:
-    """Names its ancestors too. A user's own `__str__` is not run."""
+    """Return the names of an error's classes, then its message. A user's `__str__` is not run."""
     kinds = inspection.ancestry(type(error))[:-2]
     names = " ".join(f"{inspection.module_name(k)}.{inspection.type_name(k)}" for k in kinds)
     arguments = _stored(error, "args")

@@ -1,4 +1,4 @@
-"""Lifts the hard guard's limit during calls that ask for much and use little, or hand it on."""
+"""Lifts the hard guard's limit during calls that reserve unused memory or start a process."""
 
 import functools
 import math
@@ -31,7 +31,10 @@ _CALLS = (
 
 
 class _Exemption:
-    """Relays one function. A built-in has no code to swap, so its name gets a stand-in."""
+    """Lifts the limit during one function's calls.
+
+    A built-in has no code to swap, so its name is bound to a Python function that calls it.
+    """
 
     def __init__(self, whole: "Exemptions", call: tuple[str, str], owner: Any) -> None:
         self._whole, self._call, self._owner = whole, call, owner
@@ -69,7 +72,7 @@ class _Exemption:
 
 
 class Exemptions:
-    """One serves the process, as its `limit` does. `on_import` is called after each import."""
+    """The exemptions and the limit that they lift. Get the process's one from `exemptions()`."""
 
     def __init__(self) -> None:
         self.limit = DataLimit()
@@ -90,6 +93,7 @@ class Exemptions:
             exemption.remove()
 
     def after_import(self) -> None:
+        """Exempt the functions that have been imported since, and call `on_import`."""
         if on_import := self._on_import:
             for call in _CALLS:
                 if call not in self._made and (owner := _owner(*call)):

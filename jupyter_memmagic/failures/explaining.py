@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jupyter_memmagic.diagnosis.oom.cause import Scene
+from jupyter_memmagic.diagnosis.oom.cause import KernelState
 from jupyter_memmagic.diagnosis.oom.explanation import explain
 from jupyter_memmagic.diagnosis.oom.reading import Message, read_message
 from jupyter_memmagic.failures.errors import locate, read_error
@@ -22,7 +22,7 @@ def explain_alone(error: BaseException | str, sources: Sources | None) -> Explan
         message = (found := read_message(error)) and locate(found, sources)
     else:
         message = read_error(error, sources)
-    return explain(message, Scene()) if message else None
+    return explain(message, KernelState()) if message else None
 
 
 def explain_failure(message: Message, trace: Trace, inventory: Inventory) -> Finding:
@@ -30,7 +30,7 @@ def explain_failure(message: Message, trace: Trace, inventory: Inventory) -> Fin
     census = inventory.credits.apply(Walk(_CENSUS_BUDGET_S).run(inventory.roots()))
     if message.execution_count is None and message.line is None:
         message = replace(message, execution_count=trace.execution_count)
-    told = explain(message, Scene(trace, census))
+    told = explain(message, KernelState(trace, census))
     return Finding(
         "out-of-memory",
         told.summary,

@@ -63,7 +63,10 @@ def source_tree(frame: FrameType) -> ast.Module | None:
 
 
 def find_failed_call(entry: TracebackType, callee: str | None) -> FailedCall | None:
-    """`callee` is the function that the traceback goes on to, if it does."""
+    """Return the call that a traceback's entry was running, or None if that is not clear.
+
+    `callee` is the function that the traceback goes on to, if it does.
+    """
     tree = source_tree(entry.tb_frame)
     nodes = list(ast.walk(tree)) if tree else []
     calls = [n for n in nodes if isinstance(n, ast.Call) and _is_running(n, entry, callee)]

@@ -1,13 +1,12 @@
 """Interrupts the running cell before memory runs out."""
 
 import _thread
-import contextlib
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 from typing import NamedTuple
 
 from jupyter_memmagic.failures.hard_guard import HardGuard
@@ -35,7 +34,10 @@ class Threshold(NamedTuple):
 
 
 class _Use(NamedTuple):
-    """`ours` has each way in which the kernel takes memory. They overlap, so none is added."""
+    """One reading: the memory that is `counted` against the `threshold`, and the free `room`.
+
+    `ours` has each way in which the kernel takes memory. They overlap, so none is added.
+    """
 
     ours: tuple[int, ...]
     counted: int
@@ -48,12 +50,18 @@ class _Use(NamedTuple):
 
     @property
     def trigger(self) -> int:
-        """Where a cell that starts here is stopped. Near or past the threshold it may clean up."""
+        """The use at which a cell that starts from this reading is interrupted.
+
+        One that starts near or past the threshold gets a margin, so that it can clean up.
+        """
         return self.counted + self._margin(self.room) if self.is_over else self.threshold
 
     @property
     def ceiling(self) -> int:
-        """Where it is refused memory. That is later, since an interrupt is the gentler stop."""
+        """The use at which that cell is refused memory.
+
+        It is above `trigger`, since an interrupt is the gentler stop.
+        """
         return min(self.trigger, self._end) + self._margin(max(0, self._end - self.trigger))
 
     @property
@@ -65,7 +73,9 @@ class _Use(NamedTuple):
 
 
 class Guard:
-    """A thread that watches only between `arm` and `disarm`, and fires under the same lock.
+    """Watches memory from a thread, between `arm` and `disarm`, and interrupts the cell.
+
+    It interrupts under the lock that `disarm` takes, so never after the cell.
 
     `look` gives the recorder's latest figures without waiting, and asks for newer ones.
     """
@@ -74,7 +84,6 @@ class Guard:
         self, threshold: Threshold, look: Callable[[], Snapshot | None], is_hard: bool
     ) -> None:
         self._threshold, self._look = threshold, look
-        self._hard = HardGuard() if is_hard else None
         self._refusal: Finding | None = None
         self._snapshot: Snapshot | None = None
         self._looked_at = float("-inf")
@@ -85,6 +94,7 @@ class Guard:
         self._cell_start: _Use | None = None
         self._stopped_at: _Use | None = None
         self._closed = False
+        self._hard = HardGuard() if is_hard else None
         _thread.start_new_thread(self._watch, ())
 
     @property
@@ -98,6 +108,7 @@ class Guard:
 
     def begin_statement(self) -> None:
         if self._hard:
+            self._hard.end()  # The last statement may have left no room even for a reading.
             with self._changed:
                 if self._cell_start:
                     self._hard.begin_statement(self._room(self._cell_start, self._read()))
@@ -108,11 +119,11 @@ class Guard:
         with self._changed:
             self._start = self._cell_start = None
 
-    def largest_allocation(self) -> int | None:
-        """Return the most that a statement would be given now, or None if nothing is refused."""
+    def largest_allocation(self) -> tuple[int, int] | None:
+        """Return the most that a statement would get now, and the free memory; None if not hard."""
         with self._changed:
             now = self._read()
-        return self._hard.allows(self._room(now, now)) if self._hard else None
+        return (self._hard.allows(self._room(now, now)), now.room) if self._hard else None
 
     def note_error(self, error: BaseException) -> None:
         self._refusal = self._hard.finding(error) if self._hard else None
@@ -133,20 +144,26 @@ class Guard:
         return Finding(
             "memguard",
             f"%memguard stopped this cell: memory in use reached {format_size(level.counted)}, "
-            f"and the guard is set at {format_size(level.threshold)}. Your variables are intact.",
-            "`%memwho` shows which variables to `del`, and `%memfree` releases what the "
-            "stopped functions were holding. `%memguard off` lets a cell run on.",
+            f"and the guard is set at {format_size(level.threshold)}. Your variables are safe.",
+            "Run `%memfree` to release what the stopped code still holds, and `%memwho` to see "
+            "which variables to `del`. To run without the guard, use `%memguard off`.",
             level.counted,
         )
 
     def _watch(self) -> None:
-        with self._changed, faults.isolated("%memguard has stopped watching"):
-            while not self._closed:
-                # The hard guard's limit binds this thread too.
-                with contextlib.suppress(MemoryError):
-                    self._changed.wait(self._check(self._start) if self._start else None)
+        with faults.isolated("%memguard has stopped watching"):
+            while True:
+                try:
+                    with self._changed:
+                        if self._closed:
+                            return
+                        self._changed.wait(self._check(self._start) if self._start else None)
+                except MemoryError:
+                    # The hard guard's limit binds this thread too. Meanwhile the lock is free.
+                    sleep(_SHORTEST_PAUSE_S)
 
     def _check(self, start: _Use) -> float:
+        """Interrupt the cell if it has grown past the threshold. Return the next pause."""
         written = self._hard.written() if self._hard else 0
         level, longest_s = self._read(), _LONGEST_PAUSE_S
         if self._hard and (first := self._cell_start):

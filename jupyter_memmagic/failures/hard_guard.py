@@ -1,4 +1,4 @@
-"""The part of the guard that makes one too large allocation raise."""
+"""`%memguard --hard`: makes an allocation that is too large raise an error."""
 
 import contextlib
 import sys
@@ -12,19 +12,24 @@ from jupyter_memmagic.records.units import MIB, format_size
 from jupyter_memmagic.safety import faults
 
 _STILL_BYTES = 8 * MIB
+# Their errors are about a server's memory.
+_SERVERS = ("ray", "ollama")
 
 
-def obstacle() -> str | None:
-    """Return why it cannot work in this kernel."""
+def why_unavailable() -> str | None:
+    """Return why the hard guard cannot work in this kernel, or None if it can."""
     return _fragile_library() or why_not_here()
 
 
 def _fragile_library() -> str | None:
-    """Other libraries import TensorFlow and never use it, so it counts only once it runs."""
+    """Return a sentence on a loaded library that crashes when it is refused memory, if any.
+
+    Other libraries import TensorFlow and never use it, so it counts only once it runs.
+    """
     if "polars" in sys.modules:
-        return "Polars is imported, and it ends the kernel when it is refused memory"
+        return "Polars is imported, and it crashes the kernel when it cannot get memory"
     if started_context():
-        return "TensorFlow is running, and it may end the kernel when it is refused memory"
+        return "TensorFlow is running, and it may crash the kernel when it cannot get memory"
     return None
 
 
@@ -36,15 +41,15 @@ class HardGuard:
         self._limit, self._start_up = self._exemptions.limit, start_up_bytes()
         self._allowed: int | None = None
         self._arrow_is_ready = False
-        self._has_yielded = False
-        self._exemptions.install(self._give_way)
+        self._is_off = False
+        self._exemptions.install(self._turn_off_if_unsafe)
 
     def allows(self, room: int) -> int:
         return max(room, self._start_up)
 
     def begin_statement(self, room: int) -> None:
-        self._give_way()
-        if self._has_yielded:
+        self._turn_off_if_unsafe()
+        if self._is_off:
             return
         self._allowed = self.allows(room)
         self._limit.hold(self._allowed)
@@ -59,11 +64,12 @@ class HardGuard:
         return read_data().written
 
     def follow(self, room: int, written_before: int, is_stopping: bool) -> None:
-        """`written_before` is from before `room` was read. A native call may have run between.
+        """Move the limit to leave `room`, unless memory has changed since `room` was read.
 
-        A cell that is being stopped anyway has no more need of room to start libraries in.
+        `written_before` is from just before that reading; a native call may have run since. A cell
+        that `is_stopping` no longer needs extra room for libraries to start in.
         """
-        self._give_way()
+        self._turn_off_if_unsafe()
         written = self.written()
         top = written + (room if is_stopping else self.allows(room))
         self._limit.follow(top if abs(written - written_before) < _STILL_BYTES else None)
@@ -82,18 +88,23 @@ class HardGuard:
         message = read_error(error, None) if self._allowed is not None else None
         if not message or message.device == forms.GPU or message.kind or not message.certain:
             return None
+        if message.is_from_worker or message.library in _SERVERS:
+            return None  # The limit is this process's alone.
         return Finding(
             "memguard",
-            f"%memguard --hard gave this statement room for {format_size(self._allowed or 0)}, "
-            "and refuses more so that the kernel survives. Your variables are intact.",
-            "If most of that memory would never be written to, as with a large `np.zeros`, run "
-            "`%memguard` without `--hard` and try again. The kernel may then be killed.",
+            "%memguard --hard refused the request, to keep the kernel alive. This statement could "
+            f"use {format_size(self._allowed or 0)}. Your variables are safe.",
+            "Ask for less memory. If your code fills only a small part of what it asks for, as "
+            "with a mostly empty `np.zeros`, you can run `%memguard` without `--hard` and try "
+            "again. The kernel may then die.",
             self._allowed,
         )
 
-    def _give_way(self) -> None:
-        if not self._has_yielded and (reason := _fragile_library()):
-            self._allowed, self._has_yielded = None, True
-            faults.note(f"%memguard --hard refuses nothing from now on: {reason}.")
-        if self._has_yielded:
+    def _turn_off_if_unsafe(self) -> None:
+        if not self._is_off and (reason := _fragile_library()):
+            self._allowed, self._is_off = None, True
+            faults.note(
+                f"%memguard --hard is off from now on: {reason}. The normal guard is still on."
+            )
+        if self._is_off:
             self._limit.release()

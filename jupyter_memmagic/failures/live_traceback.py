@@ -18,7 +18,7 @@ _TENSOR_METHODS = ("to", "cuda", "to_dense")
 
 
 class LiveTraceback:
-    """It refers to the user's frames, so it must not outlive the explaining."""
+    """An exception's frames, without ours. It keeps the user's values alive, so do not store it."""
 
     def __init__(self, entries: list[TracebackType]) -> None:
         self.entries = [e for e in entries if not is_ours(e.tb_frame.f_code.co_filename)]

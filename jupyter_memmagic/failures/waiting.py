@@ -1,4 +1,4 @@
-"""The crash that waits for a notebook's user, and its dismissal."""
+"""Finds a notebook's latest crash for the sidebar, and records that it was shown or dismissed."""
 
 import contextlib
 import time
@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jupyter_memmagic.failures.crashes import crash_in, named_header
+from jupyter_memmagic.failures.crashes import append_announced, crash_in, named_header
 from jupyter_memmagic.journal.folder import journal_directory, list_journals
 from jupyter_memmagic.journal.reader import JournalError, read_last_row
 from jupyter_memmagic.journal.rows import AnnouncedRow, HeaderRow, now
-from jupyter_memmagic.journal.writer import encode
 from jupyter_memmagic.records.failure import Crash
 from jupyter_memmagic.views import as_text_and_html
 
@@ -30,7 +29,7 @@ class Journals:
         self._found.sort(key=lambda entry: -entry[1]["t"])
 
     def latest_crash(self) -> dict[str, Any] | None:
-        """Return it as the live view takes it."""
+        """Return the newest crash in the form that the live view takes, or None."""
         for path, header, crash in self._crashes():
             text, html = as_text_and_html(crash)
             return {
@@ -51,9 +50,7 @@ class Journals:
         last = read_last_row(path) if path else None
         is_shown = last is not None and last["type"] == "announced"
         if path and not (_is_dismissed(path) if dismissed else is_shown):
-            row = AnnouncedRow(type="announced", t=now(), dismissed=dismissed)
-            with path.open("ab") as journal:  # The last line may be torn.
-                journal.write(b"\n" + encode(row))
+            append_announced(path, AnnouncedRow(type="announced", t=now(), dismissed=dismissed))
         return path is not None
 
     def is_to_resume(self, kernel_id: str) -> bool:

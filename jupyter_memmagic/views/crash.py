@@ -60,7 +60,7 @@ def crash_page(crash: Crash) -> list[Block]:
     if picture := sparkline(curves, with_committed=True):
         blocks.append(picture)
     if crash.variables:
-        blocks.append(Prose("The largest variables when they were last sized:", "faint"))
+        blocks.append(Prose("The largest variables, when they were last measured:", "faint"))
         blocks.append(holder_table(crash.variables[:_VARIABLES_SHOWN]))
     return blocks
 

@@ -7,7 +7,7 @@ from jupyter_memmagic.views.page import Block, Note
 
 
 def finding_notes(findings: Iterable[Finding]) -> list[Block]:
-    """Findings with one cause share their advice, and are shown as one."""
+    """Return one note for each cause: findings with the same advice and fix are joined."""
     by_cause: dict[tuple[str, str | None], list[Finding]] = {}
     for finding in findings:
         by_cause.setdefault((finding.advice, finding.fix), []).append(finding)

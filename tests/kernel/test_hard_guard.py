@@ -35,7 +35,7 @@ def shared():
 
 @pytest.fixture
 def hard(shared):
-    assert "refuses an allocation" in shared.do("%memguard --hard").stream()
+    assert "at once now gets an error" in shared.do("%memguard --hard").stream()
     yield shared
     shared.do("%memguard off\n%memfree")
 
@@ -59,7 +59,7 @@ def test_one_call_raises_and_is_explained(hard, code):
     result = hard.run(code)
     assert result.reply["ename"].endswith("MemoryError")
     assert codes(hard)[:2] == ["out-of-memory", "memguard"]
-    assert "--hard gave this statement room for" in result.reports[-1]["text/plain"]
+    assert "--hard refused the request" in result.reports[-1]["text/plain"]
     assert hard.get("int(kept[-1])") == MIB - 1
     assert hard.get("soft()") == -1
 
@@ -81,6 +81,30 @@ def test_a_size_is_the_bound_and_other_errors_get_no_word(hard):
     size = hard.last()["host"]["after_bytes"] // MIB + 100
     assert not hard.run(f"%memguard {size} MiB --hard\nnp.empty(35 * MIB)").ok
     assert hard.run("1 / 0").reports == []
+
+
+def test_a_workers_error_is_not_put_down_to_the_guard(hard):
+    cell = "import multiprocessing\nwith multiprocessing.get_context('fork').Pool(1) as pool:\n"
+    assert not hard.run(cell + "    pool.apply(np.ones, [2**50])").ok
+    assert codes(hard) == ["out-of-memory"]
+
+
+def test_the_cell_goes_on_while_the_guards_own_thread_is_refused_memory(hard):
+    hard.do(
+        "from unittest import mock\nfrom jupyter_memmagic.failures.guard import Guard\n"
+        "refusal = mock.patch.object(Guard, '_check', side_effect=MemoryError)\n"
+        "check = refusal.start()\nwhile not check.called: time.sleep(0.01)\nrefusal.stop()"
+    )
+    assert hard.run("np.ones(100 * MIB)").reply["ename"].endswith("MemoryError")
+
+
+def test_it_warns_where_libraries_get_more_than_is_free(shared):
+    warning = "can still kill the kernel"
+    assert warning not in shared.do("%memguard --hard").stream()
+    many_cores = "with mock.patch('os.sched_getaffinity', return_value=range(64)):\n"
+    said = shared.do(f"from unittest import mock\n{many_cores}    %memguard --hard").stream()
+    assert "more than 5 GiB" in said and warning in said
+    assert shared.do("%memguard OFF\nsoft()").value == "-1"
 
 
 def test_what_lies_unused_takes_no_room(hard):
@@ -159,7 +183,7 @@ def test_where_the_limit_is_ignored_it_says_so_and_still_interrupts(shared):
     result = shared.do(
         "from unittest import mock\nwith mock.patch('resource.setrlimit'):\n    %memguard --hard"
     )
-    assert "--hard refuses nothing here: this system does not enforce" in result.stream("stderr")
+    assert "--hard does not work here: this system does not enforce" in result.stream("stderr")
     assert "stops a cell at 540 MiB" in result.stream()
     assert shared.do("%memguard off").outputs == []
 
@@ -169,7 +193,7 @@ def test_it_gives_way_to_polars_and_leaves_nothing_behind():
         kernel.do("%memguard --hard")
         result = kernel.do("__import__('polars') and soft()")
         assert result.value == "-1"
-        assert "refuses nothing from now on: Polars" in result.stream("stderr")
+        assert "is off from now on: Polars" in result.stream("stderr")
         assert kernel.do("soft()").value == "-1"
         assert "Polars is imported" in kernel.do("%memguard --hard").stream("stderr")
         assert kernel.get("hasattr(threading.Thread.start, '__wrapped__')") is False
@@ -199,4 +223,4 @@ def test_it_gives_way_to_tensorflow_once_that_runs():
         assert int(kernel.do("%memguard --hard\nimport tensorflow as tf\nsoft()").value) > 0
         result = kernel.do("tf.ones(3)\nsoft()")
         assert result.value == "-1"
-        assert "refuses nothing from now on: TensorFlow" in result.stream("stderr")
+        assert "is off from now on: TensorFlow" in result.stream("stderr")

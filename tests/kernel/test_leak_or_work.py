@@ -167,6 +167,7 @@ def test_graphs_in_a_running_functions_variable(kernel, call):
     found = kernel.last()["findings"]
     assert {one["holder"] for one in found} == {"history"}
     assert "`history` in `fit()` keeps" in report and report.count("\n! ") == 1
+    assert "more iterations" not in report and "would fill" not in report  # It is freed now.
     assert found[-1]["fix"] == "history.append(net(batch).mean().detach())"
     assert found[-1]["saving_bytes"] == pytest.approx(240 * MIB, rel=0.2)
 
@@ -200,3 +201,4 @@ def test_growth_that_ends_near_the_limit():
         assert kernel.findings(cell.format(15)) == {}
         found = kernel.tidy().findings(cell.format(60))["steady-growth"]
         assert (found["holder"], found["bytes"]) == ("parts", about(4, within=0.3))
+        assert "The loop has ended" in found["summary"]

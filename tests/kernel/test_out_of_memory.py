@@ -67,7 +67,7 @@ def test_a_leak_is_named_as_the_cause(fresh_kernel):
     report = fresh_kernel.run(
         "pile = []\nfor _ in range(99):\n    pile.append(b'x' * 2**25)"
     ).reports[-1]["text/plain"]
-    assert "`pile` has piled up" in report
+    assert "`pile` holds " in report and "Keep less in `pile`" in report
 
 
 def test_pasted_file_names_lead_to_their_cell(kernel):

@@ -92,6 +92,14 @@ def test_verdicts(evidence, causes):
         assert [crash.cause for crash in find_crashes()[0]] == causes
 
 
+@pytest.mark.parametrize("busy", [True, False])
+def test_a_kernel_that_died_idle_is_not_told_to_change_a_cell(busy):
+    with journal(rows(used=0.99, busy=busy, signal="SIGKILL")):
+        ((crash,), _) = find_crashes()
+    advice = crash.findings[0].advice
+    assert ("%memguard" in advice, "No cell was running" in advice) == (busy, not busy)
+
+
 def test_a_report_has_the_gpu_and_keeps_text_as_text():
     with journal(rows()):
         ((crash,), _) = find_crashes()

@@ -117,7 +117,7 @@ def test_growth_on_a_gpu_and_in_workers():
     trace = Trace(gpus=[card(3, 3, "torch", 2, 2)], timeline={"children": children})
     on_gpu, in_workers = diagnose(Case(trace, loops=[Loop(2, samples)]))
     assert (on_gpu.bytes, on_gpu.line, in_workers.bytes) == (100 * MIB, 2, 10 * MIB)
-    assert "133 more iterations" in on_gpu.summary
+    assert "loop has ended, but about 133 more iterations would" in on_gpu.summary
     assert in_workers.summary.startswith("The workers' memory")
 
 

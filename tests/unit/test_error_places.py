@@ -128,6 +128,11 @@ LIBRARIES = [
     ("Out of Memory Error: failed to allocate data of size 8.0 MiB (1.5 GiB/1.5 GiB used)", "duckdb", "host", 8 * MIB, "limit of 1.5 GiB"),
     ("Out of Memory Error: failed to offload data block of size 32.0 KiB (1.0 GiB/1.0 GiB used).", "duckdb", "host", 2**15, "max_temp_directory_size"),
     ("Memory allocation error on worker 1: cudaErrorMemoryAllocation - Free memory: 5 - Requested memory: 4096", "xgboost", "gpu", 4096, "QuantileDMatrix"),
+    ("NCudaLib::TOutOfMemoryError: catboost/cuda/pool.h:1: Error: Out of memory.", "catboost", "gpu", None, "CpuPinnedMemory"),
+    ("Out of memory allocating 1,024 bytes (allocated so far: 2,048 bytes).", "cupy", "gpu", 1024, "malloc_managed"),
+    ("Total size of results is bigger than spark.driver.maxResultSize", "spark", "host", None, "restart the kernel"),
+    ("Container killed by YARN for exceeding memory limits.", "spark", "host", None, "session with a higher `spark.executor.memoryOverhead`"),
+    ("ray.exceptions.ObjectStoreFullError: no room", "ray", "host", None, "ray.shutdown()"),
     ("LightGBMError: bad allocation", "lightgbm", "host", None, "histogram_pool_size"),
     ("catboost/cuda/pool.h:1: Error: Out of memory. Requested 700 MB; Free 12.5 MB", "catboost", "gpu", 700 * MIB, "border_count"),
     ("larger than the maximum number of tokens that can be stored in KV cache (5120).", "vllm", "gpu", None, "max_model_len=5120"),
@@ -159,6 +164,15 @@ def test_each_library_is_named_with_its_own_setting(text, library, device, reque
         told = mm.explain(form)
         assert (told.library, told.device, told.requested_bytes) == (library, device, requested)
         assert words in told.summary + told.advice
+
+
+def test_memfit_is_offered_only_for_models_that_it_takes():
+    jax = "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes."
+    assert "batch size" in mm.explain(jax).advice
+    assert ("%memfit" in mm.explain(jax).advice, "%memfit" in mm.explain(CUDA).advice) == (
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

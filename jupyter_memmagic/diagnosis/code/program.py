@@ -23,6 +23,8 @@ _MAX_FUNCTIONS, _MAX_TEXTS = 200, 30
 
 
 class Program:
+    """The user's code that a trace could have run: its cell, earlier cells and their modules."""
+
     def __init__(self, case: Case) -> None:
         trace, self._imports = case.trace, case.heap.imports
         self._trace = trace
@@ -123,7 +125,7 @@ class Program:
         return (name, "") if name else (module, f"import {module}\n")
 
     def place(self, site: Site) -> str:
-        """Such as `line 3`, `line 3 of In[2]` or `line 3 of helpers.py`."""
+        """Return a statement's place: `line 3`, `line 3 of In[2]` or `line 3 of helpers.py`."""
         text, where = site.text, f"line {site.node.lineno}"
         if text == self.text:
             return where
@@ -180,7 +182,7 @@ def _is_called(site: Site, name: str) -> bool:
 
 
 def _inside(start: Site) -> Iterator[Site]:
-    """Defining a function does not run it."""
+    """Yield a statement and those inside it, but not the bodies of functions that it defines."""
     depth = len(start.parents)
     for site in sites_of(start.text):
         if site.is_within(start.node) and not any(
@@ -190,7 +192,7 @@ def _inside(start: Site) -> Iterator[Site]:
 
 
 def _functions_run(site: Site) -> Iterator[ast.expr]:
-    """A function that is handed to `map` runs now. One that is made a hook runs for the model."""
+    """Yield the functions that a statement calls or hands on, as to `map`. Hooks run later."""
     hooks = {base_name(hook) for call in site.calls for hook in hooks_registered(call)}
     for node in site.expressions:
         if isinstance(node, ast.Call):

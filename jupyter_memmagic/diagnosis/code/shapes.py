@@ -16,7 +16,7 @@ _ELEMENTWISE = {
 
 
 def shape_of(node: ast.expr, known: Known) -> Shape | None:
-    """Return None where it cannot be told. A plain number has the shape ()."""
+    """Return an expression's shape, or None if it cannot be told. A plain number's is ()."""
     if (shape := known(node)) is not None:
         return shape
     if isinstance(node, ast.Constant):

@@ -28,7 +28,7 @@ class Site:
 
     @property
     def loops(self) -> list[ast.stmt]:
-        """Those in its own function, the outermost first."""
+        """The loops around it within its own function, the outermost first."""
         start = self.parents.index(self.function) if self.function else 0
         return [parent for parent in self.parents[start:] if isinstance(parent, LOOPS)]
 
@@ -61,7 +61,7 @@ _BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 
 @functools.lru_cache(maxsize=64)
 def sites_of(text: Text) -> list[Site]:
-    """Return them in the order of their lines; none for code that cannot be parsed."""
+    """Return all statements in the order of their lines; none if the code cannot be parsed."""
     tree, found = _parse(text.source), []
     pending: list[tuple[ast.stmt, tuple[ast.stmt, ...]]] = [(n, ()) for n in reversed(tree.body)]
     while pending:
@@ -81,7 +81,7 @@ def _statements_in(node: ast.AST) -> Iterator[ast.stmt]:
 
 
 def _parse(source: str) -> ast.Module:
-    """A line that Python refuses is IPython's, and becomes `pass`."""
+    """Parse a cell. A line that Python refuses is taken for a magic, and becomes `pass`."""
     lines = source.split("\n") if len(source) <= _MAX_CHARACTERS else []
     for _ in range(_MAX_MAGICS):
         try:
@@ -116,7 +116,7 @@ def keyword(call: ast.Call, name: str) -> ast.expr | None:
 
 
 def literal(node: ast.expr | None) -> object:
-    """Return None for what is not written out."""
+    """Return the value of a literal, or None for any other expression."""
     try:
         return ast.literal_eval(node) if node else None
     except (ValueError, TypeError):

@@ -27,10 +27,11 @@ def advise(message: Message, cause: str | None, device: str | None, pile: Part |
     own = [
         tip for key in keys if key in LIBRARIES for tip in applicable(LIBRARIES[key].tips, facts)
     ]
-    trains = message.library in _FRAMEWORKS and not _is_sealed(message)
+    trains = message.library in _FRAMEWORKS and not _runs_models_itself(message)
     if cause == "huge-request" and not at_place and (trains or not own):
         return [
-            "Check the shape: a size like this often comes from broadcasting or a wrong join.",
+            "Check the shape. A size like this often comes from a mistake, such as a wrong merge, "
+            "or broadcasting a column against a row.",
             "Process it in batches or chunks, or use a sparse type if it is mostly zeros.",
         ]
     if cause == "huge-request" and place and place.name in ("forward", "backward"):
@@ -38,19 +39,22 @@ def advise(message: Message, cause: str | None, device: str | None, pile: Part |
     if trains and not at_place:
         at_place = applicable(TRAINING, facts)
     tips = [*at_place, *own] or ["Work in chunks, or in a smaller dtype such as float32."]
-    sizing = f" `{message.fit_line or '%memfit model x'}` finds the largest that fits."
-    tips = [
-        tip.replace("{sizing}", sizing * (device != forms.HOST)).replace(
-            "{length}", str(message.longest or _USUAL_LENGTH)
-        )
-        for tip in tips
-    ]
+    # `%memfit` takes PyTorch and Keras models only.
+    can_size = device != forms.HOST and (message.library != "jax" or "keras" in facts)
+    sizing, length = _sizing(message) * can_size, str(message.longest or _USUAL_LENGTH)
+    tips = [tip.replace("{sizing}", sizing).replace("{length}", length) for tip in tips]
     if message.fit_line and device != forms.HOST and not any("%memfit" in tip for tip in tips):
-        tips.insert(1, f"`{message.fit_line}` lists plans that fit, each with its code.")
+        tips.insert(1, f"`{message.fit_line}` lists ways to make it fit, each with its code.")
     needs_room = cause not in ("huge-request", forms.OWN_LIMIT)
     if needs_room and not any("%memwho" in tip for tip in tips):
-        tips.append("See with `%memwho` what you can delete.")
+        tips.append("Run `%memwho` to see which variables you could delete.")
     return [*_for_cause(cause, pile), *tips]
+
+
+def _sizing(message: Message) -> str:
+    if message.fit_line:
+        return f" `{message.fit_line}` finds the largest batch that fits."
+    return " To find the largest that fits, run `%memfit model x` with your model and one batch."
 
 
 def useful_place(message: Message) -> Place | None:
@@ -60,7 +64,7 @@ def useful_place(message: Message) -> Place | None:
     # Other libraries have a `predict` or an `encode` too, with no batch size to lower.
     is_alike = place and place.name == "evaluation" and message.library not in _FRAMEWORKS
     is_alike = is_alike and any(call.package == HIDDEN for call in message.calls)
-    return None if is_own_matter or is_alike or _is_sealed(message) else place
+    return None if is_own_matter or is_alike or _runs_models_itself(message) else place
 
 
 def called_library(message: Message) -> str | None:
@@ -71,9 +75,9 @@ def called_library(message: Message) -> str | None:
     return next((k for k in keys if k and k not in skipped and LIBRARIES[k].tips), None)
 
 
-def _is_sealed(message: Message) -> bool:
+def _runs_models_itself(message: Message) -> bool:
     keys = (called_library(message), message.library)
-    return any(key in LIBRARIES and LIBRARIES[key].sealed for key in keys)
+    return any(key in LIBRARIES and LIBRARIES[key].runs_models for key in keys)
 
 
 def _facts(message: Message, device: str | None) -> set[str]:
@@ -91,10 +95,12 @@ def _facts(message: Message, device: str | None) -> set[str]:
 def _for_workers(message: Message, cause: str | None) -> Iterator[str]:
     if cause == forms.SHARED_MEMORY:
         yield "Use fewer workers or smaller batches; `num_workers=0` needs no shared memory."
-        yield "Give the container more, as with `docker run --shm-size=8g`."
+        yield "Give the container more shared memory, as with `docker run --shm-size=8g`."
     elif cause == forms.PAGING_FILE:
         yield "Use fewer workers, or `num_workers=0`, which also shows a worker's real error."
-        yield "Enlarge the paging file, under System, Advanced system settings, Performance."
+        yield (
+            "Make Windows' paging file larger, under System, Advanced system settings, Performance."
+        )
     elif message.kind == forms.KILLED and message.library != "dask":
         alone = "n_jobs=1" if message.library == "joblib" else "num_workers=0"
         yield f"Use fewer workers, or `{alone}`, which also shows a worker's real error."
@@ -104,8 +110,11 @@ def _for_workers(message: Message, cause: str | None) -> Iterator[str]:
 def _for_cause(cause: str | None, pile: Part | None) -> Iterator[str]:
     if cause == "leak" and pile:
         value = "`.item()` or `.detach()`" if pile.graph_nodes else "a summary of each step"
-        yield f"Keep less in `{pile.name}`: store {value}. `del` frees what is there."
+        yield f"Keep less in `{pile.name}`: store only {value}. `del` frees what it holds now."
     elif cause == "other-process":
-        yield "Shut down notebooks and programs that you are done with; see `%memwatch`."
+        yield "Shut down notebooks and programs that you no longer need. `%memwatch` shows them."
     elif cause == "fragmentation":
-        yield "If it recurs, restart with `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True` set."
+        yield (
+            "If it happens again, restart the kernel with the environment variable "
+            "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."
+        )

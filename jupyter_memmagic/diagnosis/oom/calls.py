@@ -25,7 +25,7 @@ _CHAINED = ("another exception occurred:", "cause of the following exception:")
 
 
 class Call(NamedTuple):
-    """`path` is within the installed packages if there is a `package`, and else as it came."""
+    """One frame of a traceback. With a `package`, `path` is relative to the installed packages."""
 
     package: str | None
     path: str

@@ -16,7 +16,7 @@ _LARGE_SHARE = 0.3
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class KernelState:
     """What is known beyond the message, when the error has just happened here."""
 
     trace: Trace | None = None
@@ -40,9 +40,9 @@ class Space(NamedTuple):
         return self.capacity - self.free - self.ours
 
 
-def gpu_space(message: Message, scene: Scene) -> Space:
+def gpu_space(message: Message, state: KernelState) -> Space:
     card = message.card
-    gpu = max(scene.trace.gpus if scene.trace else [], key=_how_likely, default=None)
+    gpu = max(state.trace.gpus if state.trace else [], key=_how_likely, default=None)
     if "capacity" in card:
         tensors, free = card.get("tensors"), card.get("free")
         cached = card["reserved"] - (tensors or 0) if "reserved" in card else card.get("cached")
@@ -51,9 +51,9 @@ def gpu_space(message: Message, scene: Scene) -> Space:
             name, left = "PyTorch's allowed share", max(0, card["allowed"] - reserved)
             return Space(name, card["allowed"], left, reserved, tensors, cached)
         ours = None if tensors is None and "process" not in card else _ours(message, reserved, gpu)
-        return Space("the card", card["capacity"], free, ours, tensors, cached)
+        return Space("the GPU", card["capacity"], free, ours, tensors, cached)
     if gpu is None or gpu.total_bytes is None:
-        return Space("the card")
+        return Space("the GPU")
     used = gpu.device.after_bytes
     return Space(
         f"GPU {gpu.index}",
@@ -83,8 +83,8 @@ def _how_likely(gpu: Gpu) -> tuple[bool, int, int]:
     return bool(gpu.allocators), ours or 0, gpu.device.after_bytes or 0
 
 
-def host_space(scene: Scene, device: str | None) -> Space:
-    trace = scene.trace
+def host_space(state: KernelState, device: str | None) -> Space:
+    trace = state.trace
     if trace is None or trace.limit is None:
         return Space("RAM" if device else "memory")
     limit = trace.limit
@@ -101,13 +101,13 @@ def is_on(device: str | None, part_device: str) -> bool:
     return part_device != MAPPED_FILE and (part_device == CPU) == (device != forms.GPU)
 
 
-def find_pile(scene: Scene, device: str | None, space: Space) -> Part | None:
+def find_pile(state: KernelState, device: str | None, space: Space) -> Part | None:
     """A collection of many items, or of autograd graphs, that takes much of the space."""
 
     def size(part: Part) -> float:
         return sum(size for place, size in part.sizes.items() if is_on(device, place))
 
-    variables = [root for root in scene.census.roots.values() if root.role == "variable"]
+    variables = [root for root in state.census.roots.values() if root.role == "variable"]
     root = max(variables, key=size, default=None)
     if root is None or not space.capacity or size(root) < _LARGE_SHARE * space.capacity:
         return None

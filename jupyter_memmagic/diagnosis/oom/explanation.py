@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jupyter_memmagic.diagnosis.oom import forms, libraries
 from jupyter_memmagic.diagnosis.oom.advice import advise, called_library, useful_place
 from jupyter_memmagic.diagnosis.oom.cause import (
-    Scene,
+    KernelState,
     Space,
     find_cause,
     find_pile,
@@ -21,22 +21,26 @@ from jupyter_memmagic.records.holdings import list_holders
 from jupyter_memmagic.records.units import GIB, MIB, format_size
 
 _PINNED_BYTES = 16 * MIB
-_SAYINGS: dict[str | None, str] = {
-    forms.CACHE: "After the weights, its share of the card has too little left for one request.",
-    forms.CARD_TAKEN: "Less of the card is free than the share that it takes at its start.",
-    forms.DISPATCH: "Even quantized, the model does not fit in what is free.",
+_EVIDENCE_BY_KIND: dict[str | None, str] = {
+    forms.CACHE: (
+        "The model's weights leave too little of its share of the GPU for even one prompt."
+    ),
+    forms.CARD_TAKEN: (
+        "It reserves a fixed share of the GPU when it starts, and less than that is free."
+    ),
+    forms.DISPATCH: "Even quantized, the model does not fit in the free memory.",
     forms.SPILL: "It was moving data to disk, and reached its limit there too.",
 }
 
 
-def explain(message: Message, scene: Scene) -> Explanation:
+def explain(message: Message, state: KernelState) -> Explanation:
     device = message.device
-    if device is None and scene.trace:
-        device = forms.GPU if any(gpu.allocators for gpu in scene.trace.gpus) else forms.HOST
-    space = gpu_space(message, scene) if device == forms.GPU else host_space(scene, device)
-    pile = find_pile(scene, device, space)
+    if device is None and state.trace:
+        device = forms.GPU if any(gpu.allocators for gpu in state.trace.gpus) else forms.HOST
+    space = gpu_space(message, state) if device == forms.GPU else host_space(state, device)
+    pile = find_pile(state, device, space)
     cause = find_cause(message, space, pile)
-    pinned = sum(root.bytes for root in scene.census.roots.values() if root.role == "traceback")
+    pinned = sum(root.bytes for root in state.census.roots.values() if root.role == "traceback")
     place = useful_place(message)
     why = message.clue.evidence or (place.why if place else "")
     sentences = [_opening(message, device), *_evidence(cause, message, space, pile)]
@@ -44,10 +48,10 @@ def explain(message: Message, scene: Scene) -> Explanation:
     is_to_blame = cause not in ("leak", "other-process")
     sentences += [why] if why and is_to_blame else []
     if cause not in ("huge-request", forms.SHARED_MEMORY, forms.OWN_LIMIT):
-        sentences += _largest(scene, device)
+        sentences += _largest(state, device)
     fixes = advise(message, cause, device, pile)[:3]
     is_split = cause == "fragmentation" and message.library == "torch"
-    retry = plan_retry(scene, space.capacity, is_split) if device == forms.GPU else None
+    retry = plan_retry(state, space.capacity, is_split) if device == forms.GPU else None
     sentences += _left_behind(pinned, retry)
     frees_first = bool(retry) or pinned >= _PINNED_BYTES
     if frees_first:
@@ -80,21 +84,22 @@ def _left_behind(pinned: int, retry: Retry | None) -> Iterator[str]:
         holders.append(f"variables still hold {format_size(retry.bytes)}")
     if holders:
         yield (
-            f"The failed cell's {' and its '.join(holders)}, so a retry would start with less room "
-            "and could fail too."
+            f"The failed cell's {' and its '.join(holders)}, so running it again now could fail "
+            "too."
         )
 
 
 def _before_retry(retry: Retry | None, is_split: bool) -> str:
-    advice = "Run `%memfree` before you try again."
-    if retry and retry.names:
+    if retry is None:
+        return "Run `%memfree` before you try again."
+    advice = "Run `%memfree`."
+    if retry.names:
         names = ", ".join(f"`{name}`" for name in retry.names)
-        advice = f"To run the whole cell again, first delete {names}, which it assigns anew"
-        advice += " (save the model if you have trained it)" * retry.loses_model
-        advice += ", and run `%memfree`."
-    if retry and is_split:
-        advice += " Then turn on `expandable_segments`."
-    return advice + " That needs no restart." * bool(retry)
+        advice = "Save the model first if you have trained it. " * retry.loses_model
+        advice += f"Delete {names}, which the cell creates again, and run `%memfree`."
+    if is_split:
+        advice += " Also turn on `expandable_segments`."
+    return advice + " Then run the whole cell again; you need no restart."
 
 
 def _opening(message: Message, device: str | None) -> str:
@@ -131,7 +136,8 @@ def _opening(message: Message, device: str | None) -> str:
         message.execution_count and f"cell {message.execution_count}",
     ]
     if any(where):
-        text += ", run from " + " of ".join(part for part in where if isinstance(part, str))
+        text += ", run from " if message.innermost else ", on " if message.line else ", in "
+        text += " of ".join(part for part in where if isinstance(part, str))
     return text + "."
 
 
@@ -140,38 +146,49 @@ def _evidence(
 ) -> Iterator[str]:
     capacity = "" if space.capacity is None else format_size(space.capacity)
     if cause == "huge-request":
-        whole = f": {space.name} has {capacity} in all" if capacity else ""
-        yield f"This one request is too large{whole}."
+        size = f"too large: {space.name} has {capacity} in all" if capacity else "very large"
+        yield f"This one request is {size}."
     elif cause == "leak" and pile:
         items = f" in {pile.length:,} items" if pile.length else " in an autograd graph"
-        yield f"`{pile.name}` has piled up {format_size(pile.bytes)}{items}, of {capacity} in all."
+        yield f"`{pile.name}` holds {format_size(pile.bytes)} of the {capacity},{items}."
     elif cause == "other-process":
-        yield f"Other programs hold about {format_size(space.others)} of its {capacity}."
+        yield f"Other programs hold about {format_size(space.others)} of the {capacity}."
     elif cause == "fragmentation":
-        yield f"{format_size(space.cached or 0)} is cached but unused, in pieces too small for it."
+        yield (
+            f"{format_size(space.cached or 0)} is reserved but unused, in pieces that are each "
+            "too small for this request (fragmentation)."
+        )
     elif cause == "full":
-        tensors = f", {format_size(space.tensors)} of it with tensors" if space.tensors else ""
-        yield f"The {capacity} of {space.name} had too little left{tensors}."
-    elif message.kind in _SAYINGS:
-        yield _SAYINGS[message.kind]
+        yield f"It did not fit: {space.name} has {capacity} in all, and had too little left."
+        if space.tensors:
+            yield f"Tensors took {format_size(space.tensors)}."
+    elif message.kind in _EVIDENCE_BY_KIND:
+        yield _EVIDENCE_BY_KIND[message.kind]
     elif cause == forms.OWN_LIMIT:
         limit = f" of {format_size(message.card['limit'])}" if "limit" in message.card else ""
-        yield f"It reached its own limit{limit}, which is not the machine's."
+        yield f"It reached its own limit{limit}. The computer may still have free memory."
     elif cause == forms.SHARED_MEMORY:
         yield "Workers pass batches through /dev/shm, which a container limits to 64 MB by default."
     elif cause == forms.PAGING_FILE:
-        yield "All of RAM and the paging file is promised; each worker loads its own libraries."
+        yield (
+            "Programs have reserved all of RAM and Windows' paging file. Each worker process "
+            "needs its own copy of the libraries."
+        )
     elif not message.certain:
-        yield "This message has other causes too, such as mismatched library versions or a bug."
+        yield (
+            "This error can also have other causes, such as a bug or library versions that do not "
+            "match."
+        )
     elif capacity:
         yield f"{format_size(space.free or 0)} of {capacity} is free now."
     elif message.requested is not None and message.requested < GIB // 2:
-        beside = "a card" if message.device == forms.GPU else "the whole"
-        yield f"That is small beside {beside}, so the rest of the step had filled it."
+        yield "That request is not large, so the memory was already nearly full."
 
 
-def _largest(scene: Scene, device: str | None) -> Iterator[str]:
-    holders = [h for h in list_holders(scene.census, {}) if is_on(device, h.device)]
-    named = [f"`{h.name}` {format_size(h.bytes)}" for h in holders[:3] if h.bytes >= _PINNED_BYTES]
+def _largest(state: KernelState, device: str | None) -> Iterator[str]:
+    holders = [h for h in list_holders(state.census, {}) if is_on(device, h.device)]
+    named = [
+        f"`{h.name}` ({format_size(h.bytes)})" for h in holders[:3] if h.bytes >= _PINNED_BYTES
+    ]
     if named:
-        yield f"The largest holders: {', '.join(named)}."
+        yield f"The most memory is in {', '.join(named)}."

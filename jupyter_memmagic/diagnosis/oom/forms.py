@@ -19,7 +19,7 @@ SIZE = r"(\d[\d,]{0,26}(?:\.\d{0,9})?(?:e\+?\d\d?)?)([kmgtpe]i?b|bytes?|b)"
 
 
 class Form(NamedTuple):
-    """With no `library` or `device`, the rest of the text decides."""
+    """One wording of an error. With no `library` or `device`, the rest of the text decides."""
 
     pattern: re.Pattern[str]
     library: str | None

@@ -7,19 +7,21 @@ from jupyter_memmagic.diagnosis.oom.tips import Tip
 
 
 class Library(NamedTuple):
-    """`sign` marks its messages, and `package` its calls, if that is not its key.
+    """A library and its advice.
 
-    One that is `sealed` runs models by itself, so only its own settings can help.
+    `sign` marks its messages, and `package` its calls, if that is not its key.
+
+    With `runs_models`, the user writes no model code, so only its own settings can help.
     """
 
     title: str
     sign: str = ""
     tips: tuple[Tip, ...] = ()
     package: str = ""
-    sealed: bool = False
+    runs_models: bool = False
 
 
-_SPILL = "Let it spill to RAM"
+_SPILL = "Let it use RAM when the GPU is full"
 
 # Signs are tried in this order: a library comes before those that it is built on.
 LIBRARIES = {
@@ -29,19 +31,20 @@ LIBRARIES = {
         (
             (
                 forms.CARD_TAKEN,
-                "Shut down what else uses the GPU. An earlier `LLM` needs a restart of the kernel.",
+                "Shut down other programs that use the GPU. To free an earlier `LLM`, restart the "
+                "kernel.",
             ),
             (forms.CARD_TAKEN, "Or ask for no more than is free: lower `gpu_memory_utilization`."),
             (forms.CACHE, "Shorten the context: `LLM(..., max_model_len={length})`."),
-            (forms.CACHE, "Give it more of the card: `gpu_memory_utilization=0.95`."),
+            (forms.CACHE, "Give it more of the GPU: `gpu_memory_utilization=0.95`."),
             (
                 f"!{forms.CACHE}|{forms.CARD_TAKEN}",
-                "Leave room beside its cache: lower `gpu_memory_utilization`, `max_model_len` or "
+                "Make it reserve less: lower `gpu_memory_utilization`, `max_model_len` or "
                 "`max_num_seqs`, and set `enforce_eager=True`.",
             ),
             "Use a smaller or quantized model, or more GPUs with `tensor_parallel_size`.",
         ),
-        sealed=True,
+        runs_models=True,
     ),
     "bitsandbytes": Library(
         "bitsandbytes",
@@ -68,7 +71,7 @@ LIBRARIES = {
             "Use a smaller quantization of the model, such as Q4_K_M.",
         ),
         package="llama_cpp",
-        sealed=True,
+        runs_models=True,
     ),
     "ollama": Library(
         "Ollama",
@@ -77,7 +80,7 @@ LIBRARIES = {
             "Pull a smaller model, or a smaller quantization of it.",
             'Shorten the context: `options={"num_ctx": 2048}`.',
         ),
-        sealed=True,
+        runs_models=True,
     ),
     "ctranslate2": Library(
         "CTranslate2",
@@ -86,13 +89,18 @@ LIBRARIES = {
             "Lower `batch_size` and `beam_size`.",
         ),
         package="faster_whisper",
-        sealed=True,
+        runs_models=True,
     ),
     "mlx": Library(
-        "MLX", tips=("Pass less or shorter input at once, or use a quantized model.",), sealed=True
+        "MLX",
+        tips=("Pass less or shorter input at once, or use a quantized model.",),
+        runs_models=True,
     ),
     "paddle": Library(
-        "PaddlePaddle", "paddle", ("Lower the batch size, or pass smaller images.",), sealed=True
+        "PaddlePaddle",
+        "paddle",
+        ("Lower the batch size, or pass smaller images.",),
+        runs_models=True,
     ),
     "onnxruntime": Library(
         "ONNX Runtime",
@@ -107,17 +115,17 @@ LIBRARIES = {
             ),
             ("!gpu", "Set `enable_cpu_mem_arena = False` on its `SessionOptions`."),
         ),
-        sealed=True,
+        runs_models=True,
     ),
     "faiss": Library(
         "faiss",
         r"faiss|standardgpuresources",
         (
             "Use a compressed index, such as `IndexIVFPQ`, in place of a flat one.",
-            "Add and search in slices.",
+            "Add and search fewer vectors at a time.",
             (
                 "!host",
-                "Shrink its scratch space with `setTempMemory` on the `StandardGpuResources`.",
+                "Lower its temporary memory with `setTempMemory` on the `StandardGpuResources`.",
             ),
         ),
     ),
@@ -125,7 +133,8 @@ LIBRARIES = {
         "XGBoost",
         r"xgboost|memory allocation error on worker",
         (
-            'Give it a `QuantileDMatrix`, with `tree_method="hist"`: it keeps no raw values.',
+            'Give it a `QuantileDMatrix`, with `tree_method="hist"`. That stores the data in a '
+            "smaller form.",
             "Lower `max_bin` and `max_depth`, and check that a classifier has few classes.",
             ("gpu", 'Or train in RAM, with `device="cpu"`.'),
         ),
@@ -134,7 +143,8 @@ LIBRARIES = {
         "LightGBM",
         "lightgbm",
         (
-            "Lower `num_leaves` and `max_bin`, and cap its cache: `histogram_pool_size`, in MB.",
+            "Lower `num_leaves` and `max_bin`, and limit its cache with `histogram_pool_size` (in "
+            "MB).",
             "Pass float32 data, and check that a classifier has few classes.",
         ),
     ),
@@ -142,9 +152,21 @@ LIBRARIES = {
         "CatBoost",
         r"catboost|ncudalib",
         (
-            "Lower `depth` and `border_count`, and set `max_ctr_complexity=1`.",
-            ("gpu", "It takes 95% of the card, so run one fit at a time and free other models."),
-            ("!gpu", 'With categorical columns, cap their tables: `used_ram_limit="4gb"`.'),
+            'Lower `depth` and `border_count`, and set `boosting_type="Plain"`.',
+            (
+                "gpu",
+                "With categorical columns, set `max_ctr_complexity=1` and "
+                '`gpu_cat_features_storage="CpuPinnedMemory"`.',
+            ),
+            (
+                "gpu",
+                "Train one model at a time (`n_jobs=1` in a search), because each takes 95% of "
+                "the GPU's memory.",
+            ),
+            (
+                "!gpu",
+                'With categorical columns, set `max_ctr_complexity=1` and `used_ram_limit="4gb"`.',
+            ),
         ),
     ),
     "duckdb": Library(
@@ -153,29 +175,46 @@ LIBRARIES = {
         (
             (
                 forms.SPILL,
-                "Its room on disk is full: free some, move `temp_directory`, or raise "
+                "Its disk space is full: free some, change `temp_directory`, or raise "
                 "`max_temp_directory_size`.",
             ),
-            "Have it hold less at once: `SET threads = 2` and "
-            "`SET preserve_insertion_order = false`.",
+            "Make it hold less at once: `SET threads = 2` and `SET preserve_insertion_order = "
+            "false`.",
             (forms.OWN_LIMIT, "If RAM is free, raise its limit: `SET memory_limit = '...GB'`."),
             (
                 f"!{forms.OWN_LIMIT}|{forms.SPILL}",
-                "Lower its limit, so that it spills to disk in time: `SET memory_limit = '...GB'`.",
+                "Lower its limit, so that it moves data to disk sooner: `SET memory_limit = "
+                "'...GB'`.",
             ),
             "Write a large result to a file with `COPY ... TO`. `list()` and `string_agg()` "
-            "cannot spill to disk.",
+            "always need RAM.",
         ),
     ),
     "spark": Library(
         "Spark",
         r"py4j|spark",
         (
-            (forms.BROADCAST, "Join without it: set `spark.sql.autoBroadcastJoinThreshold` to -1."),
-            (forms.OVERHEAD, "Raise `spark.executor.memoryOverhead`, which Python's workers use."),
-            (forms.RESULT, "Raise `spark.driver.maxResultSize`, or collect less."),
-            'Restart the kernel, and build a session with `.config("spark.driver.memory", "8g")`; '
-            "the default is 1g. On a cluster, raise `spark.executor.memory` too.",
+            (
+                forms.BROADCAST,
+                "Do not send the whole table to every worker: remove any `broadcast()`, and run "
+                '`spark.conf.set("spark.sql.autoBroadcastJoinThreshold", -1)`.',
+            ),
+            (
+                forms.OVERHEAD,
+                "Restart the kernel, and build the session with a higher "
+                "`spark.executor.memoryOverhead`. Python's workers use that memory.",
+            ),
+            (
+                forms.RESULT,
+                "Collect fewer rows. Or restart the kernel, and build the session with a higher "
+                "`spark.driver.maxResultSize` (the default is 1g).",
+            ),
+            (
+                f"!{forms.OVERHEAD}",
+                "Restart the kernel, and build the session with "
+                '`.config("spark.driver.memory", "8g")` (the default is 1g). On a cluster, raise '
+                "`spark.executor.memory` too.",
+            ),
             "Use smaller partitions, with `repartition`, and do not `collect` a large table.",
         ),
         package="pyspark",
@@ -189,8 +228,13 @@ LIBRARIES = {
         "Ray",
         r"ray\.exceptions|rayoutofmemory",
         (
-            (forms.STORE, "Give its store more: `ray.init(object_store_memory=...)`, in bytes."),
-            (forms.STORE, "Delete the references to results that you are done with."),
+            (forms.STORE, "`del` the references to results that you no longer need."),
+            (
+                forms.STORE,
+                "Give its object store more memory: call `ray.shutdown()`, then "
+                "`ray.init(object_store_memory=...)` with a size in bytes. Its stored results "
+                "are lost.",
+            ),
             (f"!{forms.STORE}", "Run fewer tasks at once: raise `num_cpus` in `@ray.remote`."),
             (f"!{forms.STORE}", "Share large data once with `ray.put`, and pass its reference."),
         ),
@@ -200,14 +244,16 @@ LIBRARIES = {
         r"distributed\.(?:scheduler|nanny|worker)",
         (
             "Use smaller pieces: lower `blocksize` or `chunks`, or `repartition`.",
-            "Give each worker more: `Client(n_workers=2, threads_per_worker=1, memory_limit=...)`.",
+            "Give each worker more memory: `Client(n_workers=2, threads_per_worker=1, "
+            "memory_limit=...)`.",
         ),
     ),
     "polars": Library(
         "Polars",
         "polars",
         (
-            'Stay lazy, from `scan_csv` or `scan_parquet` to `collect(engine="streaming")`.',
+            "Let it work in pieces: start with `scan_csv` or `scan_parquet`, and end with "
+            '`collect(engine="streaming")`.',
             "Write a large result straight to disk with `sink_parquet`.",
             'In a join, check that the key is unique: `validate="m:1"`.',
         ),
@@ -255,7 +301,7 @@ LIBRARIES = {
     "xarray": Library(
         "xarray",
         tips=(
-            "Check the dimensions' names: those that differ are broadcast against each other.",
+            "Check the names of the dimensions. Where they differ, xarray makes every combination.",
             'Open it in pieces, with `chunks="auto"`, and select before you compute.',
         ),
     ),
@@ -269,8 +315,8 @@ LIBRARIES = {
         (
             (
                 "!host",
-                "JAX takes 75% of a GPU at its start. To give it more, restart with "
-                "`XLA_PYTHON_CLIENT_MEM_FRACTION=.95` set.",
+                "JAX takes 75% of a GPU when it starts. To give it more, restart the kernel with "
+                "the environment variable `XLA_PYTHON_CLIENT_MEM_FRACTION=.95`.",
             ),
         ),
     ),
@@ -279,7 +325,9 @@ LIBRARIES = {
         "cupy",
         (
             "Work in chunks, or in a smaller dtype such as float32.",
-            "Give back its cache: `cupy.get_default_memory_pool().free_all_blocks()`.",
+            # Freeing its pool would not help: CuPy does that itself before it raises.
+            f"{_SPILL} (on Linux; it is slower): "
+            "`cupy.cuda.set_allocator(cupy.cuda.MemoryPool(cupy.cuda.malloc_managed).malloc)`.",
         ),
     ),
     "numba": Library("Numba", r"numba|cudaapierror"),

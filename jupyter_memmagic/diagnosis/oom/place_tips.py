@@ -6,10 +6,12 @@ _KERAS = "keras|tensorflow|tf_keras"
 _LIGHTNING = "lightning|pytorch_lightning"
 _OLD_MODEL = "If an earlier model is still loaded, free it: `%memwho` shows it."
 _FOUR_BITS = (
-    "Load it in 4 bits, about a quarter of 16: "
-    "`from_pretrained(..., quantization_config=BitsAndBytesConfig(load_in_4bit=True))`."
+    "Load it in 4 bits, which takes about a quarter of the 16-bit size: `from_pretrained(..., "
+    "quantization_config=BitsAndBytesConfig(load_in_4bit=True))`."
 )
-_FEWER_CATEGORIES = "Leave out IDs and free text, and put rare values together as one."
+_FEWER_CATEGORIES = (
+    "Leave out columns of IDs and free text, and combine rare values into one category."
+)
 
 TRAINING: tuple[Tip, ...] = (
     ("!trainer", "Lower the batch size.{sizing}"),
@@ -18,24 +20,27 @@ TRAINING: tuple[Tip, ...] = (
         "Lower the batch size, `per_device_train_batch_size`, and raise "
         "`gradient_accumulation_steps` to match.{sizing}",
     ),
-    ("trainer", "Recompute activations: `TrainingArguments(gradient_checkpointing=True)`."),
+    (
+        "trainer",
+        "Save memory at some cost in speed: `TrainingArguments(gradient_checkpointing=True)`.",
+    ),
     ("trainer !host", "Use mixed precision: `bf16=True`, or `fp16=True` on a T4 or older."),
     (f"{_LIGHTNING} !host", 'Use mixed precision: `Trainer(precision="16-mixed")`.'),
     (
         f"torch|torch-directml !trainer !{_LIGHTNING} !host",
-        "Use mixed precision: `torch.autocast`.",
+        "Use mixed precision (16-bit numbers): run the model inside `with torch.autocast(...):`.",
     ),
     (
         f"{_KERAS} !host",
         "Use mixed precision: `keras.mixed_precision.set_global_policy('mixed_float16')`.",
     ),
-    ("jax !host", "Use mixed precision, as bfloat16."),
+    ("jax !host", "Use mixed precision: compute in bfloat16."),
 )
 
 BY_PLACE: dict[str, tuple[Tip, ...]] = {
     "cross-join": (
         "Merge on a key with `on=`, or filter both tables first.",
-        "If you need every pair, join one slice of the rows at a time and keep only what passes.",
+        "If you need every pair, join one slice of the rows at a time and filter each result.",
     ),
     "merge": (
         "Check that the key is unique in one table: a key that repeats in both, or is missing in "
@@ -50,14 +55,18 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
         ("pandas !sklearn", 'For tree models, one column will do: `.astype("category")`.'),
     ),
     "pivot": (
-        "Keep it long, with a row for each pair that occurs: `groupby([...], observed=True)`.",
+        "Do not pivot. Keep one row for each pair that occurs: `groupby([...], observed=True)`.",
         "For a matrix, make a sparse one from the keys' codes: "
         "`scipy.sparse.coo_matrix((values, (rows, columns)))`.",
     ),
     "grouping": ("Keep only the groups that occur: `groupby(..., observed=True)`.",),
     "hierarchy": (
         "Cluster a sample of the rows, or use `MiniBatchKMeans` or `Birch`.",
-        ("sklearn", "Merge only near rows: `connectivity=kneighbors_graph(X, 10)`."),
+        (
+            "sklearn",
+            "Let it join only rows that are near each other: `connectivity=kneighbors_graph(X, "
+            "10)`.",
+        ),
     ),
     "neighbors": (
         "Lower `eps` or the radius, and scale the columns first.",
@@ -65,22 +74,27 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
     ),
     "pairwise": (
         "For the nearest rows only, use `sklearn.neighbors.NearestNeighbors`.",
-        ("!torch", "Or reduce a slice at a time: `sklearn.metrics.pairwise_distances_chunked`."),
+        (
+            "!torch",
+            "Or compare a slice of the rows at a time: "
+            "`sklearn.metrics.pairwise_distances_chunked`.",
+        ),
         ("torch", "Or compare a slice of the rows at a time, and keep its `topk`."),
         "If a model needs the whole matrix, fit it on a sample of the rows.",
     ),
     "covariance": ("If the variables are your columns, pass `rowvar=False`.",),
     "svd": (
-        "Leave out the square factor: `svd(..., full_matrices=False)`.",
+        "Skip the large square matrix: `svd(..., full_matrices=False)`.",
         "For the first few components, use `sklearn.decomposition.TruncatedSVD`.",
     ),
     "polynomial": (
         "Lower `degree`, or expand only a few columns.",
-        "`sklearn.kernel_approximation.PolynomialCountSketch` approximates it in a fixed width.",
+        "`sklearn.kernel_approximation.PolynomialCountSketch` approximates it with a fixed number "
+        "of columns.",
     ),
     "dense": (
         "Keep it sparse: most of scikit-learn, XGBoost and LightGBM take it as it is.",
-        "If you need it dense, convert a slice of the rows at a time, or first make it narrow "
+        "If you need it dense, convert a slice of the rows at a time, or first reduce its columns "
         "with `TruncatedSVD`.",
     ),
     "logits": (
@@ -90,21 +104,27 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
         "If the loss is enough, set `prediction_loss_only=True`.",
     ),
     "predictions": (
-        "Call `predict` on one slice of the samples at a time, and reduce or save it.",
+        "Call `predict` on one slice of the samples at a time, and summarize or save each result.",
     ),
     "loading": (
-        'Load it in 16 bits: `from_pretrained(..., torch_dtype="bfloat16")`; `dtype=` from '
-        "transformers 4.56 on.",
+        'Load it in 16 bits: `from_pretrained(..., torch_dtype="bfloat16")`. From transformers '
+        "4.56 on, the argument is `dtype=`.",
         ("!host !diffusers", _FOUR_BITS),
-        ("!host !diffusers", 'Let the rest stay in RAM, which is slow: `device_map="auto"`.'),
-        ("!host diffusers", "Call `enable_model_cpu_offload()` on the pipeline, and not `.to`."),
+        (
+            "!host !diffusers",
+            'Keep the part that does not fit in RAM, which is slow: `device_map="auto"`.',
+        ),
+        (
+            "!host diffusers",
+            'Call `enable_model_cpu_offload()` on the pipeline instead of `.to("cuda")`.',
+        ),
         ("host", 'With a GPU, load it straight there: `device_map="auto"`.'),
         _OLD_MODEL,
     ),
     "checkpoint": (
         (
             "!host !safetensors",
-            'Load it into RAM, not where it was saved from: `torch.load(..., map_location="cpu")`.',
+            'Load it into RAM instead of the GPU: `torch.load(..., map_location="cpu")`.',
         ),
         ("!host safetensors", 'Load it into RAM: `load_file(..., device="cpu")`.'),
         ("host !safetensors", "Read it from disk as needed: `torch.load(..., mmap=True)`."),
@@ -112,19 +132,25 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
         _OLD_MODEL,
     ),
     "moving": (
-        ("!host !diffusers", "Halve float32 weights before they move: `.to(torch.bfloat16)`."),
-        ("!host diffusers", "Call `enable_model_cpu_offload()` on the pipeline, and not `.to`."),
         (
             "!host !diffusers",
-            'For a Hugging Face model, drop `.to` and give `from_pretrained` `device_map="auto"` '
-            "and `quantization_config=BitsAndBytesConfig(load_in_4bit=True)`.",
+            "Convert float32 weights to half the size before you move them: `.to(torch.bfloat16)`.",
+        ),
+        (
+            "!host diffusers",
+            'Call `enable_model_cpu_offload()` on the pipeline instead of `.to("cuda")`.',
+        ),
+        (
+            "!host !diffusers",
+            "For a Hugging Face model, remove `.to` and call `from_pretrained` with "
+            '`device_map="auto"` and `quantization_config=BitsAndBytesConfig(load_in_4bit=True)`.',
         ),
         ("host", "Make or load the model in the dtype that you need, so that it is not copied."),
         _OLD_MODEL,
     ),
     "building": (
-        "Make the layer smaller. A dense layer on a flattened image is the usual cause: "
-        "pool before it.",
+        "Make the layer smaller. A dense layer on a flattened image is the usual cause: put a "
+        "pooling layer before it.",
         _OLD_MODEL,
     ),
     "whole-data": (
@@ -135,7 +161,7 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
     ),
     "csv": (
         "Read less at once: `pd.read_csv(..., usecols=[...], chunksize=100_000)`.",
-        'Give narrow types as you read: `dtype={"city": "category", "price": "float32"}`.',
+        'Choose smaller types as you read: `dtype={"city": "category", "price": "float32"}`.',
     ),
     "parquet": (
         "Read only what you need: `columns=[...]` and `filters=[...]`.",
@@ -156,12 +182,12 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
         "Store it as Parquet or in several files, which can be read in parts.",
     ),
     "concatenation": (
-        "Make each piece smaller before you join them: fewer rows or columns, or a narrower dtype.",
+        "Make each piece smaller before you join them: fewer rows or columns, or a smaller dtype.",
         ("numpy !pandas", "Or make the result once with `np.empty`, and fill it piece by piece."),
         ("pandas", "Or write each piece to a Parquet file, and read back only what you need."),
     ),
     "tensors": (
-        "Reduce each piece before you keep it, and keep it with `.detach().cpu()`.",
+        "Keep only what you need of each piece, and move it to RAM with `.detach().cpu()`.",
         "Or make the result once with `torch.empty`, and fill it piece by piece.",
     ),
     "transfer": (
@@ -182,7 +208,7 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
     ),
     "images": (
         "Make fewer images at once, or lower `height` and `width`.",
-        ("!host", "Call `enable_model_cpu_offload()` on the pipeline, and not `.to`."),
+        ("!host", 'Call `enable_model_cpu_offload()` on the pipeline instead of `.to("cuda")`.'),
         "Decode in tiles: call `vae.enable_tiling()` on the pipeline.",
     ),
     "generation": (
@@ -191,23 +217,30 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
         ("!host", _FOUR_BITS),
     ),
     "evaluation": (
-        ("trainer", "Lower `per_device_eval_batch_size`; the training batch plays no part here."),
+        (
+            "trainer",
+            "Lower `per_device_eval_batch_size`. The training batch size does not matter here.",
+        ),
         ("trainer !host", "Move the results to RAM as they come: `eval_accumulation_steps=1`."),
         ("!trainer", "Lower the batch size of the evaluation, or shorten its inputs."),
         ("!trainer", "Keep only numbers from each step, not its outputs."),
     ),
     "attention": (
         'Load the model with `attn_implementation="sdpa"`, which does not keep the scores.',
-        "Shorten the sequences: half the length takes a quarter.",
+        "Shorten the sequences: half the length takes a quarter of the memory.",
         *TRAINING,
     ),
     "forward": (
         *TRAINING,
-        ("!trainer !training", "If you only predict, do it under `with torch.no_grad():`."),
+        ("!trainer !training", "If you only predict, do it inside `with torch.no_grad():`."),
     ),
     "backward": (
         *TRAINING,
-        ("torch !trainer", "Recompute activations with `torch.utils.checkpoint`."),
+        (
+            "torch !trainer",
+            "Use `torch.utils.checkpoint`, which computes layers' outputs again instead of "
+            "keeping them.",
+        ),
     ),
     "optimizer": (
         (
@@ -215,13 +248,13 @@ BY_PLACE: dict[str, tuple[Tip, ...]] = {
             "Make the optimizer with `foreach=False`: its step then needs no copy of all the "
             "weights.",
         ),
-        ("trainer", 'Use an optimizer with a small state: `optim="adafactor"`.'),
+        ("trainer", 'Use an optimizer that needs less memory: `optim="adafactor"`.'),
         (
             f"!trainer !{_KERAS}",
-            "Use an optimizer with a small state: `torch.optim.Adafactor`, SGD, or on a GPU "
+            "Use an optimizer that needs less memory: `torch.optim.Adafactor`, SGD, or on a GPU "
             "`bitsandbytes.optim.AdamW8bit`.",
         ),
-        (_KERAS, "Use an optimizer with a small state: `keras.optimizers.Adafactor` or SGD."),
+        (_KERAS, "Use an optimizer that needs less memory: `keras.optimizers.Adafactor` or SGD."),
         "Train fewer weights: freeze layers, or use LoRA.",
     ),
     "long-text": ("Keep the text in a list, or pass `dtype=object`.",),

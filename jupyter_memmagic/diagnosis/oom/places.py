@@ -10,10 +10,12 @@ from jupyter_memmagic.diagnosis.oom.forms import pattern
 
 
 class Place(NamedTuple):
-    """`calls` matches `path:function`, and `words` the message: Keras hides its own calls.
+    """An operation in which memory can run out, and how to recognize it.
 
-    A `direct` place counts only in the library that the user called, since nobody can change
-    how another library goes about it. `why` says what takes the memory there.
+    `calls` matches `path:function`, and `words` the message, since Keras hides its own calls.
+
+    A `direct` place counts only in the library that the user called, since nobody can change how
+    another library goes about it. `why` says what takes the memory there.
     """
 
     name: str
@@ -33,7 +35,7 @@ def _place(
 
 _FILE = r"[\w/]{1,80}\.py"
 _ANY = r"[\w<>]{1,80}"
-_WEIGHTS = "It is the weights that do not fit, not the data."
+_WEIGHTS = "The model's weights do not fit. The size of your data does not matter here."
 _LIGHTNING = r"(?:lightning/pytorch|pytorch_lightning)"
 
 # The first that matches wins: `get_dummies` comes before the `concat` that it calls, and a merge
@@ -47,7 +49,7 @@ PLACES = (
     ),
     _place(
         "one-hot",
-        "making a column for each category",
+        "while making a column for each category",
         rf"pandas/core/reshape/{_FILE}:(?:get_dummies|_get_dummies_1d)",
         r"pandas/core/strings/\w+\.py:get_dummies",
         r"sklearn/preprocessing/_encoders\.py:transform",
@@ -57,11 +59,11 @@ PLACES = (
     ),
     _place(
         "pivot",
-        "making a wide table",
+        "while making a wide table",
         rf"pandas/core/reshape/pivot\.py:{_ANY}",
         r"pandas/core/reshape/reshape\.py:(?:unstack|_unstack_\w+|_make_selectors|get_new_values)",
         r"hidden:(?:pivot|pivot_table|unstack|crosstab)",
-        why="It has a cell for every pair of a row and a column, filled or not.",
+        why="Every row gets a cell in every column, even where there is no value.",
     ),
     _place(
         "merge",
@@ -86,14 +88,14 @@ PLACES = (
     ),
     _place(
         "neighbors",
-        "listing each row's neighbors",
+        "while listing each row's neighbors",
         r"sklearn/cluster/_dbscan\.py:fit",
         r"sklearn/neighbors/\w+\.py:radius_neighbors",
         why="With a wide radius, nearly every row is a neighbor of every other.",
     ),
     _place(
         "pairwise",
-        "comparing every row with every other",
+        "while comparing every row with every other",
         r"sklearn/metrics/pairwise\.py:(?:pairwise_distances|cosine_\w+|linear_kernel|\w+_distances)",
         r"scipy/spatial/distance\.py:(?:cdist|pdist|squareform)",
         r"scipy/spatial/\w+\.py:distance_matrix",
@@ -102,9 +104,9 @@ PLACES = (
     ),
     _place(
         "covariance",
-        "making a covariance matrix",
+        "while making a covariance matrix",
         r"numpy/lib/\w+\.py:(?:cov|corrcoef)",
-        why="NumPy takes each row for a variable.",
+        why="NumPy treats each row as a variable.",
         direct=True,
     ),
     _place(
@@ -115,31 +117,32 @@ PLACES = (
     ),
     _place(
         "polynomial",
-        "making polynomial features",
+        "while making polynomial features",
         r"sklearn/preprocessing/_polynomial\.py:transform",
     ),
     _place(
         "dense",
-        "making a sparse matrix dense",
+        "while making a sparse matrix dense",
         r"scipy/sparse/\w+\.py:(?:toarray|todense|_process_toarray_args)",
         r"pandas/core/arrays/sparse/\w+\.py:to_dense",
         r"torch:to_dense",
     ),
     _place(
         "logits",
-        "gathering the evaluation's logits",
+        "while gathering the model's outputs (logits) in evaluation",
         r"transformers/trainer_pt_utils\.py:(?:nested_concat|\w+_pad_and_concatenate|nested_numpify)",
-        why="The Trainer keeps those of the whole evaluation set, whatever the batch size.",
+        why="The Trainer keeps them for the whole evaluation set, so a smaller batch does not "
+        "help.",
     ),
     _place(
         "predictions",
-        "joining the predictions",
+        "while joining the predictions",
         rf"keras/{_FILE}:potentially_ragged_concat",
-        why="Keras keeps those of all the samples, whatever the batch size.",
+        why="Keras keeps them for all the samples, so a smaller batch does not help.",
     ),
     _place(
         "loading",
-        "loading a model",
+        "while loading a model",
         rf"(?:transformers|diffusers|peft|unsloth)/{_FILE}:from_pretrained",
         r"transformers/modeling_utils\.py:(?:_load_\w+|caching_allocator_warmup)",
         r"transformers/pipelines/(?:__init__\.py:pipeline|base\.py:__init__)",
@@ -149,20 +152,20 @@ PLACES = (
     ),
     _place(
         "checkpoint",
-        "loading a checkpoint",
+        "while loading a checkpoint",
         r"torch/serialization\.py:(?:load|_load|_legacy_load|default_restore_location)",
         r"safetensors/torch\.py:load_file",
         r"torch/optim/optimizer\.py:load_state_dict",
     ),
     _place(
         "moving",
-        "moving a model",
+        "while moving a model",
         r"torch/nn/modules/module\.py:(?:_apply|convert|cuda|to)",
         why=_WEIGHTS,
     ),
     _place(
         "building",
-        "making a layer's weights",
+        "while making a layer's weights",
         r"torch/nn/modules/\w+\.py:__init__",
         rf"keras/{_FILE}:add_weight",
         why="Their size does not depend on the batch.",
@@ -171,13 +174,13 @@ PLACES = (
     ),
     _place(
         "whole-data",
-        "copying data to the GPU in one piece",
+        "while copying data to the GPU in one piece",
         why="Keras copies whole arrays there before it cuts them into batches.",
         words=r"in order to run _eagerconst",
     ),
     _place(
         "csv",
-        "reading a file",
+        "while reading a file",
         r"pandas/io/parsers(?:/\w+)?\.py:(?:read_csv|read_table|_read|read)",
         r"pandas/_libs/parsers\.pyx:\w+",
         r"hidden:read_csv",
@@ -185,29 +188,29 @@ PLACES = (
     ),
     _place(
         "parquet",
-        "reading a file",
+        "while reading a file",
         r"pandas/io/parquet\.py:read_parquet",
         r"pyarrow/parquet(?:/\w+)?\.py:(?:read_table|read)",
     ),
     _place(
         "json",
-        "reading a file",
+        "while reading a file",
         r"pandas/io/json/\w+\.py:read_json",
         r"json/__init__\.py:load",
         direct=True,
     ),
-    _place("sql", "reading a query's result", r"pandas/io/sql\.py:read_sql\w*"),
-    _place("npy", "reading a file", r"numpy/lib/_?npyio\w*\.py:load", direct=True),
+    _place("sql", "while reading a query's result", r"pandas/io/sql\.py:read_sql\w*"),
+    _place("npy", "while reading a file", r"numpy/lib/_?npyio\w*\.py:load", direct=True),
     _place(
         "reading",
-        "reading a file",
+        "while reading a file",
         rf"pandas/io/{_FILE}:read_\w+",
         r"numpy/lib/_?npyio\w*\.py:(?:loadtxt|genfromtxt)",
         direct=True,
     ),
     _place(
         "concatenation",
-        "joining pieces into one",
+        "while joining pieces into one",
         r"pandas/core/reshape/concat\.py:concat",
         r"numpy/_?core/shape_base\.py:[vh]?stack",
         r"numpy/lib/\w+\.py:(?:append|column_stack|dstack)",
@@ -217,7 +220,7 @@ PLACES = (
     ),
     _place(
         "collecting",
-        "bringing a whole result into the kernel",
+        "while bringing a whole result into the kernel",
         r"dask/base\.py:compute",
         rf"pyspark/sql/{_FILE}:(?:toPandas|collect)",
         r"xarray/core/data(?:array|set)\.py:(?:load|compute|values|to_dataframe)",
@@ -225,24 +228,25 @@ PLACES = (
     ),
     _place(
         "trees",
-        "growing decision trees",
+        "while growing decision trees",
         r"sklearn/tree/\w+\.py:_?fit",
         r"sklearn/ensemble/_?forest\.py:fit",
-        why="Without a limit, a tree has about two nodes for each row, and each a value a class.",
+        why="Without a limit, a tree has about two nodes for each row, and each node has a number "
+        "for every class.",
         words=r"could not allocate \d+ bytes$",
     ),
     _place(
         "data",
-        "loading a batch",
+        "while loading a batch",
         rf"torch/utils/data/_utils/(?:collate|fetch|worker)\.py:{_ANY}",
     ),
-    _place("images", "generating images", rf"diffusers/pipelines/{_FILE}:__call__"),
+    _place("images", "while generating images", rf"diffusers/pipelines/{_FILE}:__call__"),
     _place(
         "generation",
-        "generating text",
+        "while generating text",
         r"transformers/generation[/_]utils\.py:(?:generate|_?sample|_?beam_search|_?greedy_search)",
         r"hidden:generate",
-        why="The cache grows with each token of each prompt and beam.",
+        why="The model keeps data (the key-value cache) for every token of every prompt and beam.",
     ),
     _place(
         "evaluation",
@@ -267,7 +271,7 @@ PLACES = (
         "attention",
         "in attention",
         rf"transformers/{_FILE}:eager_attention_forward",
-        why="Eager attention keeps a score for every two tokens.",
+        why="Eager attention keeps a score for every pair of tokens.",
     ),
     _place(
         "forward",
@@ -281,34 +285,35 @@ PLACES = (
         rf"(?:torch|bitsandbytes)/optim/(?!lr_sched|swa_)\w+\.py:{_ANY}",
         r"transformers/optimization\.py:step",
         rf"keras/(?:src/)?optimizers?(?:_v2)?/{_FILE}:(?:build|add_slot|add_variable\w*)",
-        why="Its state depends on the weights alone: Adam's is twice their size.",
+        why="The optimizer's memory depends on the weights, not on the batch: Adam needs twice "
+        "their size.",
     ),
     # A forward pass also does this, for weights that are kept in RAM.
     _place(
         "loading",
-        "loading a model",
+        "while loading a model",
         r"accelerate/utils/modeling\.py:set_module_tensor_to_device",
         r"transformers/core_model_loading\.py:\w+",
         why=_WEIGHTS,
     ),
-    _place("transfer", "moving a tensor", r"torch:(?:to|cuda)"),
+    _place("transfer", "while moving a tensor", r"torch:(?:to|cuda)"),
     _place(
         "tensors",
-        "joining tensors",
+        "while joining tensors",
         r"torch:(?:cat|stack)",
         why="The pieces and the result need room at the same time.",
     ),
     _place(
         "long-text",
-        "making an array of text",
-        why="NumPy gives every item the room of the longest.",
+        "while making an array of text",
+        why="NumPy gives every item as much memory as the longest one.",
         words=r"and data type [<>|][us]\d{3}",
     ),
 )
 
 
 def find_place(calls: Sequence[Call], message: str) -> Place | None:
-    """`message` is in lower case and has no spaces."""
+    """Return the first place that matches. `message` is in lower case and has no spaces."""
     inner = [call for call in below_user(calls) if call.package != HIDDEN]
     called = takewhile(lambda call: call.package == inner[0].package, inner)
     direct, every = _names(list(called)), _names(calls)

@@ -92,7 +92,10 @@ class Clue(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """`longest` is the most tokens that fit, and `fit_line` a `%memfit` in the user's names."""
+    """What was read from one out-of-memory error.
+
+    `longest` is the most tokens that fit, and `fit_line` a `%memfit` in the user's names.
+    """
 
     library: str
     device: str | None
@@ -114,10 +117,15 @@ class Message:
     fit_line: str | None = None
     # What each process holds that PyTorch lists by its id. In a container, one is its own.
     listed: tuple[int, ...] = ()
+    # Whether a live error's text has a traceback of its own, as one passed on by a worker has.
+    is_from_worker: bool = False
 
 
 def read_message(text: str, outer_calls: Sequence[Call] = ()) -> Message | None:
-    """`outer_calls` are those of a live error, whose text may have more from another process."""
+    """Return what a text says about running out of memory, or None if it says nothing.
+
+    `outer_calls` are those of a live error, whose text may have more from another process.
+    """
     cleaned = clean(text)
     for form in FORMS:
         if found := form.pattern.search(cleaned.tight):
@@ -165,7 +173,7 @@ def _read(form: Form, start: int, text: CleanText, outer_calls: Sequence[Call]) 
 
 
 def _library(form: Form, calls: Sequence[Call], spaced: str, start: int) -> str:
-    """Judge by the error's own words, then by its innermost call, then by all that was pasted."""
+    """Name the library: by the error's words, else its innermost call, else all the text."""
     words = spaced.lower().split(" ")
     # A Python file's path may have any word in it, such as the name of an environment.
     placed = zip(words, accumulate(map(len, words)), strict=True)
@@ -187,7 +195,7 @@ def _signed(text: str) -> str | None:
 
 
 def _requested(text: str) -> int | None:
-    """The first size is the request's. Later ones are of what was there already."""
+    """Return the bytes asked for: the first size. Later ones are of what was there already."""
     exact, rounded = _EXACT_REQUEST.search(text), _REQUEST.search(text)
     if exact and (not rounded or exact.start() <= rounded.start()):
         return int(exact[1] or exact[2])
@@ -195,7 +203,7 @@ def _requested(text: str) -> int | None:
 
 
 def _size(wanted: re.Pattern[str], text: str) -> int | None:
-    """Libraries that write MB and GB in these messages mean MiB and GiB."""
+    """Return the matched size in bytes. In these messages, MB and GB mean MiB and GiB."""
     found = wanted.search(text)
     if not found:
         return None

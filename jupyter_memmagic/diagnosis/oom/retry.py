@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jupyter_memmagic.diagnosis.code.sites import literal, sites_of
 from jupyter_memmagic.diagnosis.code.stores import is_local
 from jupyter_memmagic.diagnosis.oom import forms
-from jupyter_memmagic.diagnosis.oom.cause import Scene, is_on
+from jupyter_memmagic.diagnosis.oom.cause import KernelState, is_on
 from jupyter_memmagic.records.case import Text
 from jupyter_memmagic.records.census import Part
 from jupyter_memmagic.records.units import MIB
@@ -32,10 +32,10 @@ class Retry(NamedTuple):
     loses_model: bool
 
 
-def plan_retry(scene: Scene, capacity: int | None, is_fragmented: bool) -> Retry | None:
-    """Return None where there is nothing to gain."""
-    roots, capacity = scene.census.roots, capacity or 0
-    remade = _remade(scene.trace.source) if scene.trace else []
+def plan_retry(state: KernelState, capacity: int | None, is_fragmented: bool) -> Retry | None:
+    """Return what to free on the GPU before the cell runs again, or None if nothing would help."""
+    roots, capacity = state.census.roots, capacity or 0
+    remade = _remade(state.trace.source) if state.trace else []
     left = [roots[name] for name in remade if name in roots and _may_hold_tensors(roots[name])]
     # A model may be trained, so it goes only if there is hardly room for a second.
     if sum(_on_gpu(root) for root in left if _is_of_a_model(root)) < capacity * _MODEL_SHARE:
@@ -44,7 +44,7 @@ def plan_retry(scene: Scene, capacity: int | None, is_fragmented: bool) -> Retry
     if sum(map(_on_gpu, left)) < max(_WORTH_BYTES, capacity / 50) and not is_fragmented:
         left = []
     hidden = sum(_on_gpu(root) for root in roots.values() if root.role in ("traceback", "output"))
-    if not (left or hidden >= _WORTH_BYTES or (is_fragmented and scene.trace)):
+    if not (left or hidden >= _WORTH_BYTES or (is_fragmented and state.trace)):
         return None
     names = [root.name for root in left]
     lines = [f"del {', '.join(names)}"] * bool(names) + ["%memfree"]
@@ -83,5 +83,5 @@ def _remade(source: str) -> list[str]:
 
 
 def _is_emptied(node: ast.stmt) -> bool:
-    """A list of results that starts empty is gone before the retry needs room."""
+    """Whether it assigns `[]` or `{}`, which frees the old results before the retry needs room."""
     return isinstance(node, ast.Assign) and literal(node.value) in ([], {})

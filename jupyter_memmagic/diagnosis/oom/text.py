@@ -1,4 +1,4 @@
-"""Makes pasted error text fit to match. Every step takes time in proportion to the length."""
+"""Cleans pasted error text for matching. Every step takes time in proportion to the length."""
 
 import re
 from typing import NamedTuple
@@ -19,7 +19,9 @@ _FRAME = re.compile(r'\s{0,12}File ".{1,500}", line \d')
 
 
 class CleanText(NamedTuple):
-    """`tight` is lower case without any white space, so a line may be wrapped anywhere.
+    """An error's text without colours, margins or lines of source.
+
+    `tight` is lower case without any white space, so a line may be wrapped anywhere.
 
     `before_gap` is the marked line of source after which Colab or Keras left out frames.
     """
@@ -70,7 +72,7 @@ def _with_names_last(lines: list[str]) -> list[str]:
 
 
 def _without_source(lines: list[str]) -> list[str]:
-    """Code such as `except MemoryError:` in a frame says nothing about the error."""
+    """Drop the frames' lines of source, where `except MemoryError:` would pass for an error."""
     kept, in_frames, after_frame = [], False, False
     for line in lines:
         is_frame = bool(_FRAME.match(line))

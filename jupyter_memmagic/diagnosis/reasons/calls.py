@@ -29,7 +29,7 @@ _SHOWN_CHARACTERS = 50
 
 
 class _Use(NamedTuple):
-    """`name` is as in the table, and `shown` as the user knows it."""
+    """A call or operation that may be a trap. `name` is the table's, and `shown` the user's."""
 
     name: str
     shown: str
@@ -52,7 +52,10 @@ def costly_call(scene: Scene) -> Finding | None:
 
 
 def _result_unused(scene: Scene) -> Finding | None:
-    """Such a call may take its memory in the user's functions, which are then the heaviest."""
+    """Find a trap whose result is thrown away, among all the heavy statements.
+
+    Such a call may take its memory in the user's functions, which are then the heaviest.
+    """
     for site, rise in scene.heavy.items():
         for use, trap in product(list(_calls(scene, site)), TRAPS):
             if trap.when == "unused" and _is_named(trap, use.name) and _applies(scene, trap, use):
@@ -124,7 +127,7 @@ def _owner(node: ast.expr) -> ast.expr:
 
 
 def _running_at_the_peak(scene: Scene) -> Iterator[_Use]:
-    """The user can change the call that they made, and the estimators that they put in it."""
+    """Yield the library call that the user made at the peak, and the estimators inside it."""
     if scene.sites and any(line.at_peak for line in scene.path):
         for depth, frame in enumerate(scene.trace.peak_frames):
             package, name = frame.place.partition("/")[0], frame.function.partition(".")[0]

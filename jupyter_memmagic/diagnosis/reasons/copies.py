@@ -23,7 +23,10 @@ def duplicate(scene: Scene) -> Finding | None:
             is_same = sample.fingerprint == value.sample.fingerprint and name != value.name
             shape = other.outline.shape if other.outline else ()
             if is_same and shape == value.outline.shape and 2 * other.bytes >= value.bytes:
-                summary = f"{result.lead}. A sample shows it to be a copy of `{name}`."
+                summary = (
+                    f"{result.opening}. It seems to be a copy of `{name}`: the values that we "
+                    "checked are the same."
+                )
                 return scene.finding(
                     "duplicate", summary, _remedy(scene, result, name, other), result
                 )
@@ -35,8 +38,8 @@ def _remedy(scene: Scene, result: Result, name: str, other: Part) -> Remedy:
     if copy.outline.library == "torch" and "numpy.ndarray" in other.kinds:
         torch, preamble = scene.program.spell("torch")
         return Remedy(
-            "`torch.from_numpy` shares the array's memory; a change to one then shows in the "
-            "other.",
+            "`torch.from_numpy` shares the array's memory instead of copying it. Changing one "
+            "then changes the other too.",
             f"{preamble}{copy.name} = {torch}.from_numpy({name})",
             copy.bytes,
             replaces=True,

@@ -26,28 +26,31 @@ def text_or_objects(scene: Scene) -> Finding | None:
         if outline.form == "frame" or not scene.is_worth(0.75 * size / result.share_seen):
             continue
         if sample.made_of == "numeric text" and (is_fixed or is_loose):
-            why = "Its cells are numbers stored as text."
+            why = "Its values are numbers stored as text."
             advice = f"Convert them to numbers as you read them, with `dtype='float32'`. {_DIGITS}"
             remedy = _retyped(result, "float32", 4, advice)
-            return scene.finding("numbers-as-text", f"{result.lead}. {why}", remedy, result)
+            return scene.finding("numbers-as-text", f"{result.opening}. {why}", remedy, result)
         if sample.made_of == "numbers" and is_loose:
-            why = "Each number in it is a Python object, of four times the size or more."
+            why = (
+                "Each number in it is a Python object, which takes at least four times the memory "
+                "of a float32."
+            )
             advice = (
                 "Keep them in a NumPy array with a numeric dtype, such as `np.float32`: use "
                 "`astype`, `np.fromiter` or `np.empty`, and avoid `tolist()` and mixed columns."
             )
-            return scene.finding("wide-dtype", f"{result.lead}. {why}", Remedy(advice), result)
+            return scene.finding("wide-dtype", f"{result.opening}. {why}", Remedy(advice), result)
         if (
             is_fixed
             and sample.made_of == "text"
             and 6 * sample.characters + 16 < int(cells.dtype[1:])
         ):
             why = (
-                f"NumPy gives every text the room of the longest, {int(cells.dtype[1:]):,} "
-                f"characters, though the mean is {sample.characters:,.0f}."
+                f"NumPy gives every text as much memory as the longest, {int(cells.dtype[1:]):,} "
+                f"characters, though the average is {sample.characters:,.0f}."
             )
             remedy = _retyped(result, "object", 8, "Keep the list, or pass `dtype=object`.")
-            return scene.finding("wide-dtype", f"{result.lead}. {why}", remedy, result)
+            return scene.finding("wide-dtype", f"{result.opening}. {why}", remedy, result)
     return None
 
 
@@ -65,25 +68,29 @@ def wider_than_its_values(scene: Scene) -> Finding | None:
             continue
         if _is_inherited(scene, result):
             continue
-        found = _levels(result, cells) if sample.is_scaled_bytes else _whole(result, cells)
+        found = (
+            _scaled_bytes(result, cells)
+            if sample.is_scaled_bytes
+            else _whole_numbers(result, cells)
+        )
         if found and scene.is_worth(0.75 * result.value.bytes * sample.share / result.share_seen):
-            summary = f"{result.lead}. {found[0]}{_gathered_where(scene)}"
+            summary = f"{result.opening}. {found[0]}{_gathered_where(scene)}"
             return scene.finding("wide-dtype", summary, found[1], result)
     return None
 
 
 def _is_inherited(scene: Scene, result: Result) -> bool:
-    """A value that is no wider than what it was made from is not where to change the type."""
+    """Whether an input is about as large, so that the type should be changed there instead."""
     inputs = (one for one in scene.inputs(result.site) if one.outline.form != "collection")
     return any(one.data_bytes >= 0.8 * result.value.bytes for one in inputs)
 
 
 def _gathered_where(scene: Scene) -> str:
-    heavy = (line for line in scene.trace.lines if rise_of(line) >= scene.stake / 3)
+    heavy = (line for line in scene.trace.lines if rise_of(line) >= scene.taken / 3)
     for site in filter(None, map(scene.program.site, heavy)):
         is_listing = any(isinstance(node, ast.ListComp) for node in site.expressions)
         if is_listing or (site.loops and calls_any([site], "append")):
-            return f" All its pieces are gathered at once, on {scene.program.place(site)}."
+            return f" All its pieces are collected in memory first, on {scene.program.place(site)}."
     return ""
 
 
@@ -91,14 +98,17 @@ def _is_pressing(scene: Scene, result: Result) -> bool:
     """Whether it was stacked from as much again, or is a fair share of the limit."""
     limit, size = scene.trace.limit, result.value.bytes
     is_loaded = not any(one.is_dense for one in scene.inputs(result.site))
-    return (is_loaded and scene.stake >= 1.8 * size) or (
+    return (is_loaded and scene.taken >= 1.8 * size) or (
         limit is not None and size >= limit.bytes / 8
     )
 
 
-def _levels(result: Result, cells: Outline) -> tuple[str, Remedy]:
+def _scaled_bytes(result: Result, cells: Outline) -> tuple[str, Remedy]:
     smaller = result.value.bytes / cells.item_bytes
-    return f"Its values are 8-bit levels divided by 255, stored as {cells.dtype}.", Remedy(
+    return (
+        "Its values are whole numbers from 0 to 255 (such as pixels) divided by 255, stored as "
+        f"{cells.dtype}."
+    ), Remedy(
         f"Keep them as uint8, which takes {format_size(smaller)}, and scale each batch as you use "
         "it (`batch / 255`, or a `Rescaling` layer)."
         + " float32 would take half." * (cells.item_bytes > 4)
@@ -106,17 +116,17 @@ def _levels(result: Result, cells: Outline) -> tuple[str, Remedy]:
     )
 
 
-def _whole(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
+def _whole_numbers(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
     low, high = result.value.sample.whole_range or (0, 2**62)
     for dtype, size, least, most in _INTEGERS:
         if least <= low and high <= most and 4 * size <= cells.item_bytes:
             why = (
-                f"A sample shows only whole numbers, from {low:,} to {high:,}, stored as "
-                f"{cells.dtype}."
+                f"The values that we checked are all whole numbers, from {low:,} to {high:,}, "
+                f"stored as {cells.dtype}."
             )
             advice = (
-                f"Store them as {dtype}, and convert each batch or piece as you compute with it: "
-                f"arithmetic in {dtype} wraps round beyond {most:,}."
+                f"Store them as {dtype}, and convert each batch or piece before you compute with "
+                f"it. In {dtype}, results above {most:,} come out wrong."
             )
             return why, _retyped(result, dtype, size, advice)
     return None
@@ -125,17 +135,17 @@ def _whole(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
 def wider_than_its_source(scene: Scene) -> Finding | None:
     for result in scene.results:
         made = result.value.outline
-        if made.dtype != "float64" or result.value.bytes < 0.4 * scene.stake:
+        if made.dtype != "float64" or result.value.bytes < 0.4 * scene.taken:
             continue
         inputs = [one for one in scene.inputs(result.site) if one.outline.cells >= made.cells / 4]
         if inputs and all(one.is_dense and 0 < one.outline.item_bytes < 8 for one in inputs):
             source = inputs[0]
             why = f"It was computed from `{source.name}`, which is only {source.outline.dtype}."
             advice = (
-                "Convert with `.astype('float32')` first, and keep all that it meets float32. "
-                f"{_DIGITS}"
+                "Convert with `.astype('float32')` first, and use float32 for the other arrays in "
+                f"that calculation too. {_DIGITS}"
             )
-            return scene.finding("wide-dtype", f"{result.lead}. {why}", Remedy(advice), result)
+            return scene.finding("wide-dtype", f"{result.opening}. {why}", Remedy(advice), result)
     return None
 
 
@@ -152,24 +162,24 @@ def columns(scene: Scene) -> Finding | None:
             continue
         column = change.largest
         why = (
-            f"Its columns have wider types than their values need. For one, `{column.name}` takes "
-            f"{format_size(column.bytes)} as {column.dtype}, and would take "
+            f"Its columns have larger types than their values need. For example, `{column.name}` "
+            f"takes {format_size(column.bytes)} as {column.dtype}, and would take "
             f"{format_size(column.better_bytes)} as {column.better_dtype}."
         )
         advice = (
             "Give the columns smaller types with `astype`, or as you read the file, with `dtype=` "
-            f"and only the `usecols` that you need. `%memwho {result.value.name}` lists them."
+            "and only the `usecols` that you need."
         )
-        if result.is_local:
-            advice = advice.rpartition(" `%memwho")[0]
+        if not result.is_local:
+            advice += f" `%memwho {result.value.name}` lists the columns."
         remedy = Remedy(" ".join([advice, *change.cautions]), change.code, change.saving_bytes)
         code = "numbers-as-text" if column.change == "parsed" else "wide-dtype"
-        return scene.finding(code, f"{result.lead}. {why}", remedy, result)
+        return scene.finding(code, f"{result.opening}. {why}", remedy, result)
     return None
 
 
 def _retyped(result: Result, dtype: str, item_bytes: int, advice: str) -> Remedy:
-    """Give the call that makes it a `dtype`, else convert it afterwards."""
+    """Return a fix that adds `dtype=` to the call that makes it, or else converts it afterwards."""
     value, site = result.value, result.site
     if value.outline.library != "numpy":
         return Remedy(advice)

@@ -10,19 +10,21 @@ from jupyter_memmagic.records.finding import Finding
 
 _ZEROS, _MISSING = 0.9, 0.75
 _LONG_TABLE = (
-    "Keep the long table and work on it with `groupby`, or build a sparse matrix from its category "
-    "codes: `scipy.sparse.csr_matrix((values, (rows, columns)))`."
+    "Do not pivot: work on the original table with `groupby`. Or build a sparse matrix from its "
+    "category codes: `scipy.sparse.csr_matrix((values, (rows, columns)))`."
 )
 _PADDING = (
-    "Every row is padded to the longest. Truncate (`maxlen`, `max_length`), or pad each batch to "
-    "its own longest: a `collate_fn`, `DataCollatorWithPadding` or `padded_batch`."
+    "Every row is padded to the longest. Cut long rows (`maxlen`, `max_length`), or pad each "
+    "batch only to its own longest row, with a `collate_fn`, `DataCollatorWithPadding` or "
+    "`padded_batch`."
 )
 _ALIGNED = (
-    "The pieces were aligned on labels that differ. Give them the same index and columns first "
-    "(`reset_index(drop=True)`), or keep only the shared ones (`join='inner'`)."
+    "The pieces have different row or column labels, and the gaps were filled with NaN. Give them "
+    "the same index and columns first (`reset_index(drop=True)`), or keep only the shared ones "
+    "(`join='inner'`)."
 )
 _CLASSES = (
-    "Keep the class numbers. Keras takes them with `sparse_categorical_crossentropy` or an "
+    "Keep each class as one number. Keras takes them with `sparse_categorical_crossentropy` or an "
     "`Embedding`, and PyTorch with `CrossEntropyLoss`; or encode one batch at a time."
 )
 _BY_CALL = {
@@ -32,8 +34,8 @@ _BY_CALL = {
     **dict.fromkeys(("to_categorical", "one_hot"), _CLASSES),
     **dict.fromkeys(
         ("reindex", "resample", "asfreq"),
-        "It has a row for every label or moment in the range. Check the range for outliers, take "
-        "a coarser step, or keep only those that occur: `groupby(times.dt.floor(...))`.",
+        "It has a row for every label or moment in the range. Check the range for outliers, use "
+        "larger steps, or keep only those that occur: `groupby(times.dt.floor(...))`.",
     ),
     **dict.fromkeys(
         ("to_xarray", "from_dataframe", "from_series"),
@@ -71,7 +73,7 @@ def mostly_empty(scene: Scene) -> Finding | None:
             kind = "missing (NaN)" if sample.missing > sample.zeros else "zeros"
             share = "over 99%" if empty > 0.99 else f"about {empty:.0%}"
             return scene.finding(
-                "mostly-empty", f"{result.lead}, and {share} of it is {kind}.", remedy, result
+                "mostly-empty", f"{result.opening}, and {share} of it is {kind}.", remedy, result
             )
     return None
 
@@ -83,7 +85,7 @@ def _is_as_empty(source: Value, result: Result) -> bool:
 
 
 def _by_call(scene: Scene, result: Result, empty: float) -> Remedy | None:
-    """The outermost call made it, so it is asked first."""
+    """Return advice for the call that made it. Outer calls are tried first."""
     size, item_bytes = result.value.bytes, result.value.outline.item_bytes or 1
     # A sparse matrix has an index of 4 bytes beside each value.
     saving = size * (1 - (1 - empty) * (item_bytes + 4) / item_bytes)
@@ -110,7 +112,7 @@ def _sparse_option(scene: Scene, site: Site, call: ast.Call, saving: float) -> R
         return Remedy(advice, fix, saving, True) if is_last_step else Remedy(advice)
     if name == "get_dummies":
         advice = (
-            "Keep it sparse to the end, with `sparse=True` and no `.values`, or with "
+            "Store only the ones: pass `sparse=True` and do not use `.values`, or use "
             "`OneHotEncoder`. For a column of many values, `astype('category')` is smaller still."
         )
         fix = edits.with_keyword(site.node, call, "sparse", "True")
@@ -129,12 +131,13 @@ def _sparse_option(scene: Scene, site: Site, call: ast.Call, saving: float) -> R
 def _by_value(result: Result) -> Remedy | None:
     sample, outline = result.value.sample, result.value.outline
     if sample.is_one_hot:
-        return Remedy(f"It is one-hot. {_CLASSES}")
+        return Remedy(f"It is one-hot: each row has a single 1. {_CLASSES}")
     # An array that is waiting to be filled is empty too.
     if sample.is_constant or len(outline.shape) != 2:
         return None
     if outline.form == "frame" and sample.missing > sample.zeros:
         return Remedy(
-            f"{_ALIGNED} If the data is so by nature, keep a row for each value (`melt`, `dropna`)."
+            f"{_ALIGNED} If your data really has so many gaps, keep one row for each value "
+            "(`melt`, `dropna`)."
         )
     return Remedy(_SPARSE) if sample.zeros >= _ZEROS else None

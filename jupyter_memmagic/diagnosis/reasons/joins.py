@@ -39,7 +39,7 @@ def _judge(
     if result and literal(keyword(call, "how")) == "cross":  # All pairs were asked for, and kept.
         return None
     if result and rows >= _MORE_ROWS * rows_in:
-        lead = f"{result.lead}, from only {rows_in:,} rows."
+        lead = f"{result.opening}, from only {rows_in:,} rows."
     elif scene.rise >= _MORE_BYTES * sum(8 * frame.outline.cells for frame in frames):
         result = None
         lead = (
@@ -77,8 +77,8 @@ def _cause(
     if is_pandas and any(key.missing * rows > 10 and key.missing > key.repeated for key in known):
         fix = edits.replaced(site.node, sides[1], edits.then(sides[1], f".dropna(subset={keys!r})"))
         return f"Missing values (NaN) in {named} all match each other.", Remedy(
-            "Drop the rows without a key from one side, with `dropna`. The result loses those "
-            "false matches.",
+            "Drop the rows without a key from one table, with `dropna`. Those false matches are "
+            "then left out of the result.",
             fix,
             saving,
             replaces=True,
@@ -86,11 +86,12 @@ def _cause(
     once = f".drop_duplicates(subset={keys!r})" if is_pandas else f".unique(subset={keys!r})"
     fix = edits.replaced(site.node, sides[1], edits.then(sides[1], once)) if keys else None
     return (
-        f"Values of {named} repeat on both sides, and each is paired with all its matches.",
+        f"Values of {named} repeat in both tables, so each row is matched with every row that has "
+        "the same key.",
         Remedy(
-            "Merge on more columns, or leave one row for each key on one side with `groupby` or "
-            "`drop_duplicates`, which keeps only the first match. `validate='m:1'` makes duplicate "
-            "keys an error.",
+            "Merge on more columns, or leave one row for each key in one table, with `groupby` or "
+            "`drop_duplicates` (which keeps only the first match). `validate='m:1'` raises an "
+            "error if a key still repeats.",
             fix,
             (fix and saving) or None,
             replaces=True,

@@ -11,7 +11,7 @@ from jupyter_memmagic.records.units import format_size
 
 
 def wide_temporary(scene: Scene) -> Finding | None:
-    """An expression over a narrow array goes through one of 8 bytes a cell."""
+    """Find an expression on an array of 1 or 2 bytes a cell that makes 8-byte temporaries."""
     if scene.is_gathering or not scene.is_worth(scene.rise - scene.kept):
         return None
     for site in filter(scene.is_array_code, scene.sites):
@@ -23,19 +23,23 @@ def wide_temporary(scene: Scene) -> Finding | None:
             dtype = source.outline.dtype
             summary = (
                 f"`{source.name}` is {dtype} and takes {format_size(source.data_bytes)}, but "
-                f"{scene.program.place(site)} needs {format_size(scene.rise)}: on the way it makes "
-                f"wider arrays, of {passing:.0f} bytes for each cell."
+                f"{scene.program.place(site)} needs {format_size(scene.rise)}: it makes temporary "
+                f"arrays of a larger type, with {passing:.0f} bytes for each cell."
             )
             advice = (
-                f"Give numbers a narrow type, as in `np.{dtype}(1)` or `np.float32(0.5)`, pass "
-                "`dtype=` or `out=`, use a boolean mask, or work in chunks."
+                f"Give the numbers in that line a small type, as in `np.{dtype}(1)` or "
+                "`np.float32(0.5)`, pass `dtype=` or `out=`, use a boolean mask, or work in "
+                "chunks."
             )
             return scene.finding("intermediates", summary, Remedy(advice))
     return None
 
 
 def finished_with(scene: Scene) -> Finding | None:
-    """Only in a function is it sure that nothing will read a variable again."""
+    """Find large variables that a function holds at its peak and does not read again.
+
+    Only in a function is that sure; a later cell may read a cell's variable.
+    """
     peak = next((line for line in scene.trace.lines if line.at_peak), None)
     site = scene.program.site(peak) if peak else None
     if site is None or site.function is None or not scene.case.heap.sightings:
@@ -45,11 +49,11 @@ def finished_with(scene: Scene) -> Finding | None:
         pile.trail[0].name: pile.gain
         for pile in local_piles(sighting)
         if pile.function == site.function.name
-        and pile.gain >= scene.stake / 10
+        and pile.gain >= scene.taken / 10
         and not pile.part.graph_nodes
         and _is_spent(pile.trail[0].name, site)
     }
-    if len(spent) < 2 or sum(spent.values()) < 0.45 * scene.stake:
+    if len(spent) < 2 or sum(spent.values()) < 0.45 * scene.taken:
         return None
     names = ", ".join(f"`{name}`" for name in spent)
     summary = (
@@ -57,8 +61,8 @@ def finished_with(scene: Scene) -> Finding | None:
         f"{format_size(sum(spent.values()))} that it does not read again: {names}."
     )
     advice = (
-        f"Drop each after its last use (`del {next(iter(spent))}`), give the steps the same name, "
-        "or work in place (`x *= 2`, `out=x`)."
+        f"Delete each after its last use (`del {next(iter(spent))}`), reuse one name for all the "
+        "steps, or work in place (`x *= 2`, `out=x`)."
     )
     return scene.finding("intermediates", summary, Remedy(advice))
 

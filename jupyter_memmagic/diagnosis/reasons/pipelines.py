@@ -14,10 +14,11 @@ _TAKE_GENERATORS = {"sum", "max", "min", "any", "all", "set", "Counter"}
 _REDUCING = {*_TAKE_GENERATORS, "mean", "average", "len"}
 _XARRAY_REDUCING = ("mean", "sum", "min", "max", "std", "var", "count")
 _STACKING = {"array", "asarray", "stack", "vstack", "concatenate", "cat"}
-_RUNNING_TOTAL = "Keep a running total and a count, and drop each piece when it has been added."
+_RUNNING_TOTAL = "Keep a running total and a count, instead of a list of all the pieces."
 
 
 def tf_data(scene: Scene) -> Finding | None:
+    """Find a `tf.data` pipeline whose shuffle buffer or cache takes the memory."""
     for data in scene.used("tensorflow.DatasetV2"):
         settings = data.sample.settings
         size, count = settings.get("shuffled bytes"), settings.get("shuffled items")
@@ -28,12 +29,12 @@ def tf_data(scene: Scene) -> Finding | None:
             scene.is_worth(size) if isinstance(size, int) else is_reading and count >= 100
         ):
             summary = (
-                f"The shuffle buffer of `{data.name}` holds up to {count:,} finished elements, and "
-                f"the cell takes {format_size(scene.stake)}."
+                f"The shuffle buffer of `{data.name}` holds up to {count:,} fully loaded "
+                f"elements, and the cell takes {format_size(scene.taken)}."
             )
             advice = (
-                "Call `.shuffle()` on the file names or indices, before `map` and `batch`; or use "
-                "a smaller `buffer_size`, which mixes less."
+                "Call `.shuffle()` on the file names or indices, before `map` and `batch`. Or use "
+                "a smaller `buffer_size`, which shuffles less well."
             )
             return scene.finding("whole-data-set", summary, Remedy(advice))
         size = settings.get("cached bytes")
@@ -42,18 +43,18 @@ def tf_data(scene: Scene) -> Finding | None:
         ):
             summary = (
                 f"`{data.name}` has a `.cache()` without a file, which keeps every element in RAM. "
-                f"The cell takes {format_size(scene.stake)}."
+                f"The cell takes {format_size(scene.taken)}."
             )
             advice = (
-                "Cache on disk, with `.cache('some/path')`; cache before the step that decodes or "
-                "enlarges the elements; or leave it out."
+                "Cache on disk, with `.cache('some/path')`. Or move `.cache()` before the step "
+                "that decodes or enlarges the elements, or remove it."
             )
             return scene.finding("whole-data-set", summary, Remedy(advice))
     return None
 
 
 def read_unchunked(scene: Scene) -> Finding | None:
-    """xarray reads all of a variable to reduce it, unless the file was opened in chunks."""
+    """Find a reduction over an xarray file that was opened without chunks."""
     reduces = calls_any(scene.sites, *_XARRAY_REDUCING) and scene.is_worth(scene.rise)
     nodes = (node for site in scene.sites for node in site.expressions)
     names = {node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Load}
@@ -67,9 +68,8 @@ def read_unchunked(scene: Scene) -> Finding | None:
             opens = called_name(call) in ("open_dataset", "open_dataarray")
             if opens and keyword(call, "chunks") is None:
                 summary = (
-                    f"`{site.targets[0]}` was opened without `chunks`, so xarray reads and decodes "
-                    "the whole variable in order to reduce it. That takes "
-                    f"{format_size(scene.rise)}."
+                    f"`{site.targets[0]}` was opened without `chunks`, so xarray reads the whole "
+                    f"variable into memory at once. That takes {format_size(scene.rise)}."
                 )
                 advice = (
                     "Open it with `chunks=`, such as `chunks={'time': 100}`, so that Dask works "
@@ -80,9 +80,9 @@ def read_unchunked(scene: Scene) -> Finding | None:
 
 
 def listed_to_reduce(scene: Scene) -> Finding | None:
-    """A list that is made only to be summed up."""
+    """Find a list that is made only to be summed up."""
     for site in filter(None, map(scene.program.site, scene.path)):
-        for call in site.calls if scene.is_worth(scene.stake - scene.kept) else ():
+        for call in site.calls if scene.is_worth(scene.taken - scene.kept) else ():
             listed = call.args[0] if call.args and called_name(call) in _REDUCING else None
             if isinstance(listed, ast.ListComp):
                 return _comprehension(scene, site, call, listed)
@@ -92,7 +92,8 @@ def listed_to_reduce(scene: Scene) -> Finding | None:
             uses = [use for site in scene.program.mentioning(name) for use in _uses(site, name)]
             if _REDUCING.issuperset(uses) and set(uses) - {"len"}:
                 summary = (
-                    f"{result.lead}, though the code only takes its `{min(set(uses) - {'len'})}`."
+                    f"{result.opening}, though the code only takes its "
+                    f"`{min(set(uses) - {'len'})}`."
                 )
                 return scene.finding("whole-data-set", summary, Remedy(_RUNNING_TOTAL), result)
     return None
@@ -102,13 +103,13 @@ def _comprehension(scene: Scene, site: Site, call: ast.Call, listed: ast.ListCom
     name = called_name(call)
     summary = (
         f"On {scene.program.place(site)} a whole list is made only to take its `{name}`, which "
-        f"needs {format_size(scene.stake)}."
+        f"needs {format_size(scene.taken)}."
     )
     remedy = Remedy(_RUNNING_TOTAL)
     if name in _TAKE_GENERATORS and isinstance(call.func, ast.Name):
         fix = edits.replaced(site.node, listed, ast.GeneratorExp(listed.elt, listed.generators))
         advice = "Leave out the square brackets: a generator makes one item at a time."
-        remedy = Remedy(advice, fix, scene.stake - scene.kept, replaces=True)
+        remedy = Remedy(advice, fix, scene.taken - scene.kept, replaces=True)
     return scene.finding("whole-data-set", summary, remedy)
 
 

@@ -4,7 +4,6 @@ import ast
 import math
 
 from jupyter_memmagic.diagnosis.code import edits
-from jupyter_memmagic.diagnosis.code.program import Program
 from jupyter_memmagic.diagnosis.code.shapes import Shape, adds_axis, operands, shape_of
 from jupyter_memmagic.diagnosis.code.sites import Site
 from jupyter_memmagic.diagnosis.reasons.scene import Scene, Value
@@ -15,9 +14,10 @@ from jupyter_memmagic.records.units import format_size
 
 _MORE_CELLS = 8
 _LONG_SIDE = 500
-_WITHOUT_THE_CUBE = (
+_WITHOUT_BROADCASTING = (
     "For distances use `scipy.spatial.distance.cdist` or `torch.cdist`, and for a sum of products "
-    "`@` or `np.einsum`: they skip the array in between. For a test of membership use `np.isin`. "
+    "`@` or `np.einsum`: they do not make that large array. To test which values are in a list, "
+    "use `np.isin`. "
 )
 
 
@@ -77,11 +77,12 @@ def _misshapen(scene: Scene, site: Site, node: ast.expr, column: ast.expr, shape
     summary = (
         f"`{ast.unparse(node)}` makes {count:,} × {count:,} values, which take "
         f"{format_size(scene.rise)}. `{ast.unparse(column)}` has the shape ({count}, 1) and the "
-        f"other side ({count},), so broadcasting pairs each with each."
+        f"other side ({count},), so broadcasting combines every value of one with every value of "
+        "the other."
     )
     remedy = Remedy(
-        "Flatten the column with `.ravel()` or `.squeeze()`. That changes the result, to what "
-        "was most likely meant.",
+        "Flatten the column with `.ravel()` or `.squeeze()`. That changes the result, most likely "
+        "to the one that you wanted.",
         edits.replaced(site.node, column, edits.then(column, ".ravel()")),
         scene.rise,
         replaces=True,
@@ -92,10 +93,10 @@ def _misshapen(scene: Scene, site: Site, node: ast.expr, column: ast.expr, shape
 def _pairs(scene: Scene, site: Site, node: ast.expr, shape: Shape | None, rise: int) -> Finding:
     made = f"an array of {' × '.join(f'{side:,}' for side in shape)}" if shape else "all pairs"
     summary = (
-        f"`{ast.unparse(node)}` broadcasts to {made}, which takes {format_size(rise)} on "
+        f"`{ast.unparse(node)}` makes {made} by broadcasting, which takes {format_size(rise)} on "
         f"{scene.program.place(site)}."
     )
-    remedy = Remedy(_WITHOUT_THE_CUBE + PAIRS)
+    remedy = Remedy(_WITHOUT_BROADCASTING + PAIRS)
     return scene.finding("blow-up", summary, remedy, scene.result_of(site))
 
 
@@ -106,38 +107,37 @@ def all_pairs(scene: Scene) -> Finding | None:
         is_small = _MORE_CELLS * sum(one.data_bytes for one in inputs) <= result.value.bytes
         if len(shape) == 2 and min(shape) >= _LONG_SIDE and lengths >= set(shape) and is_small:
             summary = (
-                f"{result.lead}: one value for each pair of rows, which grows with their square."
+                f"{result.opening}: one value for each pair of rows. Twice the rows take four "
+                "times the memory."
             )
             return scene.finding("blow-up", summary, Remedy(PAIRS), result)
     return None
 
 
 def windows(scene: Scene) -> Finding | None:
-    """Sliding windows over n rows are a few less than n, by about their own length."""
+    """Find copied sliding windows: over n rows, there are about n less their own length."""
     for result in scene.results:
         shape = result.value.outline.shape
         if not result.value.is_dense or len(shape) < 2 or shape[1] < _MORE_CELLS:
             continue
-        for source in _read_on_the_way(scene, scene.program, result.site):
+        for source in _read_on_the_way(scene, result.site):
             rows = source.outline.shape[0]
             if shape[1] - 1 <= rows - shape[0] <= 2 * shape[1] and 10 * shape[1] < rows:
                 summary = (
-                    f"{result.lead}. It is overlapping windows of `{source.name}`, and has each "
-                    f"row {shape[1]} times."
+                    f"{result.opening}. It holds overlapping windows of `{source.name}`, so each "
+                    f"row is stored {shape[1]} times."
                 )
                 advice = (
                     f"`np.lib.stride_tricks.sliding_window_view({source.name}, {shape[1]}, "
-                    "axis=0)` "
-                    "gives the same windows without a copy, along its last axis. Or make them "
-                    "batch "
-                    "by batch, in a generator or a `Dataset`."
+                    "axis=0)` gives the same windows without a copy, with each window along the "
+                    "last axis. Or make them batch by batch, in a generator or a `Dataset`."
                 )
                 return scene.finding("blow-up", summary, Remedy(advice), result)
     return None
 
 
-def _read_on_the_way(scene: Scene, program: Program, site: Site | None) -> list[Value]:
-    sites = [site, *program.all_run[:50]] if site else []
+def _read_on_the_way(scene: Scene, site: Site | None) -> list[Value]:
+    sites = [site, *scene.program.all_run[:50]] if site else []
     return [
         value for one in sites for value in scene.inputs(one) if value.outline.form != "collection"
     ]

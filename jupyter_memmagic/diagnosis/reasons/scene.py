@@ -35,7 +35,7 @@ _MEASURES = {"shape", "size", "dtype", "ndim", "columns", "index", "device"}
 
 
 class Value(NamedTuple):
-    """Under the name that the code has for it."""
+    """One of the user's values, under the name that the code has for it."""
 
     name: str
     outline: Outline
@@ -44,7 +44,7 @@ class Value(NamedTuple):
 
     @property
     def data_bytes(self) -> int:
-        """Also where another variable was counted for them."""
+        """Its size, including data that was counted for another variable."""
         return max(self.bytes, self.outline.cells * self.outline.item_bytes * self.is_dense)
 
     @property
@@ -63,13 +63,20 @@ class Result(NamedTuple):
     share_seen: float = 1.0
 
     @property
-    def lead(self) -> str:
+    def opening(self) -> str:
+        """The start of a finding's summary: the value's name, size and shape."""
         shape = self.value.outline.description
         size = "over " * (self.share_seen < _MOSTLY_SEEN) + format_size(self.value.bytes)
         return f"{self.title} takes {size}" + (f" ({shape})" if shape else "")
 
 
 class Scene:
+    """What the reasons judge a cell by.
+
+    `taken` is the memory that the cell took, `kept` how much of that it still has, and `rise` what
+    its heaviest line took.
+    """
+
     def __init__(self, case: Case) -> None:
         self.case, self.trace, self.program = case, case.trace, Program(case)
         self.path = heaviest_path(case.trace)
@@ -78,14 +85,14 @@ class Scene:
         self.piles = piles(case)
         # A cell that is run again keeps as much as it frees.
         made = sum(pile.gain for pile in self.piles if not pile.function)
-        self.stake = stake(case, self.piles)
-        self.kept = min(self.stake, max(made, *(usage.delta_bytes or 0 for usage in usages)))
+        self.taken = memory_taken(case, self.piles)
+        self.kept = min(self.taken, max(made, *(usage.delta_bytes or 0 for usage in usages)))
         # What the innermost of the heaviest lines took.
         self.rise = rise_of(self.path[-1]) if self.path else 0
 
     def is_worth(self, saving: float) -> bool:
-        """Whether it is most of the cell's memory, or of what the cell kept where that is much."""
-        return saving >= 0.45 * min(self.stake, max(self.kept, self.stake / 2))
+        """Whether a saving is about half of what the cell took, or of what it kept if much."""
+        return saving >= 0.45 * min(self.taken, max(self.kept, self.taken / 2))
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -105,7 +112,7 @@ class Scene:
     @cached_property
     def heavy(self) -> dict[Site, int]:
         """Each statement that took a large share, with what it took."""
-        lines = [line for line in self.trace.lines if rise_of(line) >= self.stake / 3]
+        lines = [line for line in self.trace.lines if rise_of(line) >= self.taken / 3]
         found = {site: rise_of(line) for line in lines if (site := self.program.site(line))}
         return dict.fromkeys(self.sites, self.rise) | found
 
@@ -113,7 +120,7 @@ class Scene:
     def results(self) -> list[Result]:
         # What was there and has only gained some columns or items is not this cell's result.
         found = (self._result(p) for p in self.piles[:4] if p.gain >= 0.95 * p.part.bytes)
-        return [one for one in found if one.value.bytes >= min(self.stake / 4, WORTH_BYTES)]
+        return [one for one in found if one.value.bytes >= min(self.taken / 4, WORTH_BYTES)]
 
     @cached_property
     def is_gathering(self) -> bool:
@@ -261,11 +268,11 @@ class Scene:
         if value.outline.form == "collection" and stores:  # It was made empty, and filled later.
             site = stores[-1].site
             if pile.function:
-                seen = min(1.0, self.case.heap.sightings[-1].rise / max(1, self.stake))
+                seen = min(1.0, self.case.heap.sightings[-1].rise / max(1, self.taken))
         return Result(value, pile._replace(part=part).title, site, bool(pile.function), seen)
 
 
-def stake(case: Case, found: list[Pile]) -> int:
+def memory_taken(case: Case, found: list[Pile]) -> int:
     """Return the peak's rise, or what the cell made if that went into memory freed earlier."""
     trace = case.trace
     made = sum(pile.gain for pile in found if not pile.function)

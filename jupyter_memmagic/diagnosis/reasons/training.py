@@ -51,13 +51,12 @@ def gathered_logits(scene: Scene) -> Finding | None:
     summary = (
         f"Evaluation takes {format_size(rise)}: `Trainer` gathers the model's outputs for every "
         "example before it scores them"
-        + ", and a language model has a logit for each word of its vocabulary at each position"
-        * is_language_model
-        + "."
+        + ", and a language model gives a score (logit) for every word of its vocabulary at "
+        "every position" * is_language_model + "."
     )
     advice = (
-        "Reduce each batch as it comes, with `preprocess_logits_for_metrics`; `compute_metrics` "
-        "then gets token ids or classes in place of logits. Or set `batch_eval_metrics=True`."
+        "Keep less from each batch, with `preprocess_logits_for_metrics`. `compute_metrics` then "
+        "gets token ids or classes instead of logits. Or set `batch_eval_metrics=True`."
     )
     remedy = Remedy(advice)
     if trainer and is_language_model:
@@ -94,14 +93,14 @@ def whole_data_set(scene: Scene) -> Finding | None:
 
 
 def _given(scene: Scene, site: Site, call: ast.Call) -> list[Value]:
-    """A slice of the data is a batch."""
+    """Return the values that a call is given whole. A slice of the data is a batch."""
     given = [*call.args[:1], *(one.value for one in call.keywords)]
     sliced = [one for one in given if any(isinstance(n, ast.Subscript) for n in ast.walk(one))]
     return scene.inputs(site, within=[one for one in given if one not in sliced])
 
 
 def _shape(data: Value) -> tuple[int, ...]:
-    """A dictionary of tensors has their rows."""
+    """Return an array's shape, or for a dictionary of tensors that of its items."""
     is_dictionary = not {"builtins.dict", "collections.UserDict"}.isdisjoint(data.outline.kinds)
     cells = data.sample.items if is_dictionary else data.outline
     return cells.shape if cells and cells.form == "array" else ()
@@ -131,12 +130,13 @@ def _asks_for_all(call: ast.Call, data: Value) -> bool:
 def _in_batches(scene: Scene, model: Value, data: Value) -> str:
     if not {"keras.Model", "tf_keras.Model"}.isdisjoint(model.outline.kinds):
         return (
-            f"Work in batches: `{model.name}.predict({data.name}, batch_size=64)`, and `fit` alike."
+            f"Work in batches: `{model.name}.predict({data.name}, batch_size=64)`. `fit` takes "
+            "`batch_size` too."
         )
     split = f" or `for batch in {data.name}.split(64):`" * ("torch.Tensor" in data.outline.kinds)
     advice = f"Work in batches, with a `DataLoader`{split}."
     if takes_gradients(scene.case, scene.program):
-        return f"{advice} Training then takes a step for each, which changes its results."
+        return f"{advice} Training then takes one step for each batch, which changes its results."
     return advice + " To predict, also use `with torch.no_grad():`." * bool(
         _rise_in(scene, "forward")
     )
@@ -153,9 +153,9 @@ def large_layer(scene: Scene) -> Finding | None:
         size = min(4 * inputs * outputs, model.bytes)
         if size >= max(WORTH_BYTES, 0.8 * model.bytes) and inputs >= _FLATTENED * outputs:
             summary = (
-                f"One dense layer is {format_size(size)} of `{name}`'s {format_size(model.bytes)}: "
-                f"it joins {inputs:,} flattened inputs to {outputs:,} units. Training with Adam "
-                "needs four times as much."
+                f"One dense layer takes {format_size(size)} of `{name}`'s "
+                f"{format_size(model.bytes)}: it connects {inputs:,} flattened inputs to "
+                f"{outputs:,} units. Training with Adam needs four times as much."
             )
             advice = (
                 "Shrink the feature map before you flatten it, with more pooling or larger "
@@ -177,7 +177,9 @@ def unused_gradients(scene: Scene) -> Finding | None:
         f"The forward pass takes {format_size(rise)} with gradients on, though nothing calls "
         "`backward()`: PyTorch keeps every layer's output for it."
     )
-    advice = "Evaluate under `with torch.no_grad():`. `model.eval()` does not turn gradients off."
+    advice = (
+        "Run the model inside `with torch.no_grad():`. `model.eval()` does not turn gradients off."
+    )
     remedy = Remedy(advice, without_gradients(scene.case, scene.program), replaces=True)
     return scene.finding("autograd-graph", summary, remedy)
 

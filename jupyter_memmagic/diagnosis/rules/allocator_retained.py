@@ -26,7 +26,8 @@ def find(case: Case) -> Iterator[Finding]:
     if (after.arrow_peak or 0) > (before.arrow_peak or 0):
         freed_by_arrow = (after.arrow_peak or 0) - (after.arrow_in_use or 0)
     free, allocator = max(
-        (after.malloc_free or 0, "glibc's malloc"), (freed_by_arrow, "Arrow's pool")
+        (after.malloc_free or 0, "the system's allocator (malloc)"),
+        (freed_by_arrow, "Arrow's memory pool"),
     )
     retained = min(surplus, (after.malloc_free or 0) + freed_by_arrow)
     least = max(_WORTH_TELLING_BYTES, _SHARE_OF_RESIDENT * (case.trace.host.after_bytes or 0))
@@ -35,7 +36,7 @@ def find(case: Case) -> Iterator[Finding]:
             "allocator-retained",
             f"About {format_size(retained)} was freed but is still in RAM: {allocator} keeps it "
             "for reuse.",
-            "Run `%memfree` if other programs need the room.",
+            "This is not a leak. Run `%memfree` if other programs need the memory.",
             retained,
             fix="%memfree",
             saving_bytes=retained,

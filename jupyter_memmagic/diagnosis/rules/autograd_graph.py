@@ -18,8 +18,8 @@ def find(case: Case) -> Iterator[Finding]:
         size = hedge + format_size(graph_size(pile, case))
         count = "" if pile.function else f"{int(part.graph_nodes):,} "
         summary = (
-            f"{pile.title} keeps PyTorch's record of how it was computed: {size} in "
-            f"{count}graph nodes and the tensors that they saved."
+            f"{pile.title} keeps PyTorch's record of how it was computed (the autograd graph): "
+            f"{size}, in {count}operations and the tensors that they saved."
         )
         remedy, line = graph_remedy(pile, case, program), heaviest_line(case.trace)
         yield remedy.finding("autograd-graph", summary, graph_size(pile, case), part.name, line)

@@ -34,8 +34,8 @@ def find(case: Case) -> Iterator[Finding]:
             continue
         summary = (
             f"{pile.title} has {part.length:,} of its {part.most:,} items, at {format_size(each)} "
-            f"each. Full, it will take {format_size(each * part.most)}; {format_size(free)} is "
-            "free."
+            f"each. When it is full, it will take {format_size(each * part.most)}, and "
+            f"{format_size(free)} is free now."
         )
         fitting = _round_down((part.bytes + min(free / 2, _LARGE_BYTES) / 2) / each)
         remedy = _remedy(case, pile, fitting, each * (part.most - fitting))
@@ -56,12 +56,12 @@ def _busiest_gpu(case: Case) -> str:
 
 def _remedy(case: Case, pile: Pile, fitting: int, saving: float) -> Remedy:
     sample = pile.census.samples.get(pile.part.name)
-    advice = f"Give it a smaller limit, such as {fitting:,}; it then forgets sooner."
+    advice = f"Give it a smaller limit, such as {fitting:,}. It then drops old items sooner."
     if sample and sample.items and sample.items.item_bytes >= 4:
-        narrower = "float32 halves that, and " * (sample.items.item_bytes > 4)
-        advice = (
-            f"Its arrays are {sample.items.dtype}: {narrower}pixels need only uint8, scaled when "
-            f"you take them out. Or g{advice[1:]}"
+        narrower = " float32 would take half." * (sample.items.item_bytes > 4)
+        advice += (
+            f" Or use a smaller type: its arrays are {sample.items.dtype}.{narrower} Images need "
+            "only uint8, if you scale them as you take them out."
         )
     name = last_name(pile.part.name)
     for site in Program(case).mentioning(name):

@@ -1,4 +1,4 @@
-"""`concat-in-loop`: each turn copies all that was gathered so far."""
+"""`concat-in-loop`: each iteration copies all that was gathered so far."""
 
 import ast
 import copy
@@ -45,16 +45,16 @@ def find(case: Case) -> Iterator[Finding]:
         if part is None:
             continue
         summary = (
-            f"`{name}` is copied whole on every turn of the loop, on {program.place(site)}. Each "
-            f"turn is slower than the last, and needs room for two copies of up to "
-            f"{format_size(part.bytes)}."
+            f"`{name}` is copied completely in every iteration of the loop, on "
+            f"{program.place(site)}. Each iteration is slower than the last, and needs room for "
+            f"two copies of up to {format_size(part.bytes)}."
         )
         advice = (
-            "Collect the pieces in a list, and concat them once after the loop; `.copy()` any "
-            "piece that the loop goes on to change."
+            "Collect the pieces in a list, and concat them once after the loop. If the loop "
+            "changes a piece later, store a `.copy()` of it."
         )
         if part.outline and part.outline.form == "array":
-            advice += " To need no second copy at all, allocate the result first and fill it."
+            advice += " To avoid the second copy too, create the full array first and fill it."
         remedy = Remedy(advice, _gathered(site, call), replaces=True)
         yield remedy.finding(
             "concat-in-loop", summary, part.bytes, part.name, program.line_here(site)
@@ -87,7 +87,7 @@ def _repeats(site: Site, case: Case, program: Program) -> bool:
 
 
 def _may_change(piece: ast.expr, loop: ast.stmt, site: Site) -> bool:
-    """A list would hold the piece itself, so it must be new or stay as it is."""
+    """Whether the loop may change the piece later, which would change it in a list too."""
     names = {node.id for node in ast.walk(piece) if isinstance(node, ast.Name)}
     body = [other for other in sites_of(site.text) if other.is_within(loop) and other is not site]
     renewing = (one for one in body if not isinstance(one.node, ast.AugAssign))

@@ -20,8 +20,8 @@ def find(case: Case) -> Iterator[Finding]:
         name = max(outputs, key=lambda output: output.bytes).name
         yield Finding(
             "output-cache",
-            f"IPython's output cache keeps {format_size(total)} that no variable needs, most in "
-            f"`{name}`. It stores the result of every cell that ends in an expression.",
+            f"IPython's output cache keeps {format_size(total)} that no variable needs, mostly in "
+            f"`{name}`. It stores the value that the last line of each cell shows.",
             "Run `%memfree`. To look at a large value without storing it, use `display(value)`.",
             total,
             name,

@@ -69,14 +69,14 @@ def _large_graph(case: Case, name: str, nodes: int, added: int) -> Iterator[Find
         f"the graph has {nodes:,} nodes"
     )
     advice = (
-        "A Python loop is copied into the graph once for each turn. Work on the whole batch at "
-        "once, or loop with `tf.range`."
+        "A Python loop is copied into the graph once for each iteration. Work on the whole batch "
+        "at once, or loop with `tf.range`."
     )
     if model and model.most_applied and model.most_applied[1] >= 4:
         layer, times = model.most_applied
         summary += f", since `{layer}` is applied {times} times and each use is a copy"
         advice = (
-            f"Fold the slices into the batch axis and apply `{layer}` once: "
+            f"Put all the slices into one larger batch, and apply `{layer}` once: "
             "`keras.ops.reshape(INPUT, (-1, *SHAPE))`, where INPUT is the tensor that you slice "
             "and SHAPE is the shape of one slice. Then reshape its result back."
         )
@@ -101,7 +101,7 @@ def _loops_in_a_layer(program: Program) -> bool:
 
 
 def _piled_between_turns(case: Case) -> int:
-    """The collector may free the old models just before the end, though they made the peak."""
+    """Return the most that RAM rose between iterations; old models may be freed by the end."""
     levels = ([one.sizes.get(figures.HOST, 0) for one in loop.samples[1:]] for loop in case.loops)
     return max((max(sizes) - sizes[0] for sizes in levels if sizes), default=0)
 
@@ -120,7 +120,7 @@ def _models_accumulate(case: Case) -> Iterator[Finding]:
         return
     holders = (pile.part.name for pile in piles(case))
     holder = next((h for h in holders if sum(m.holder.startswith(h) for m in kept) > 2), None)
-    keeper = f"`{holder}` keeps them" if holder else "Keras keeps state for each"
+    keeper = f"`{holder}` keeps them" if holder else "Keras keeps data for each one"
     size = max(added, rise.trend.rise if rise else 0)
     if holder and size < _KEPT_ON_PURPOSE_BYTES:
         return

@@ -15,7 +15,7 @@ from jupyter_memmagic.diagnosis.reasons import (
     products,
     training,
 )
-from jupyter_memmagic.diagnosis.reasons.scene import WORTH_BYTES, Scene, stake
+from jupyter_memmagic.diagnosis.reasons.scene import WORTH_BYTES, Scene, memory_taken
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.finding import Finding
 
@@ -46,7 +46,7 @@ _OF_A_MODEL = (training.gathered_logits, training.whole_data_set, training.unuse
 
 
 def find(case: Case) -> Iterator[Finding]:
-    if case.trace.status == "ok" and stake(case, piles(case)) >= WORTH_BYTES:
+    if case.trace.status == "ok" and memory_taken(case, piles(case)) >= WORTH_BYTES:
         scene = Scene(case)
         reasons = _OF_A_MODEL if _is_a_batch_on_a_gpu(scene) else _REASONS
         found = next(filter(None, (reason(scene) for reason in reasons)), None)
@@ -54,10 +54,10 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _is_a_batch_on_a_gpu(scene: Scene) -> bool:
-    """What one pass of a loop takes and gives back there was sized to fill the card."""
+    """Whether one pass of a loop takes GPU memory and gives it back, as a batch is meant to."""
     line = scene.path[-1] if scene.path else None
     if not (line and line.gpu and (line.gpu.rise_bytes or 0) > (line.host.rise_bytes or 0)):
         return False
     sites = filter(None, map(scene.program.site, scene.path))
     repeats = any(site.loops or isinstance(site.node, LOOPS) for site in sites)
-    return repeats and scene.kept < scene.stake / 2
+    return repeats and scene.kept < scene.taken / 2

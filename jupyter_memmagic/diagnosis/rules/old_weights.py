@@ -37,10 +37,13 @@ def _kept_by_optimizer(case: Case) -> Iterator[Finding]:
         model = min(replaced, key=lambda root: abs(root.bytes - orphaned)).name
         summary = (
             f"The previous `{model}` is still held by `{keeper.name}`: {format_size(orphaned)} of "
-            "weights that only the optimizer refers to."
+            "weights that only this optimizer still uses."
         )
-        trains = f" Until then, it does not train the new `{model}`." * (model in after)
-        advice = f"Delete `{keeper.name}` with its model, and make it anew for the next.{trains}"
+        trains = f" The old optimizer does not train the new `{model}`." * (model in after)
+        advice = (
+            f"Delete `{keeper.name}` together with its model, and create a new optimizer for each "
+            f"new model.{trains}"
+        )
         schedulers = [name for name, root in after.items() if "torch.LRScheduler" in root.kinds]
         fix = "del " + ", ".join(dict.fromkeys([keeper.name, *schedulers]))
         line = heaviest_line(case.trace)
@@ -71,7 +74,7 @@ def _checkpoint(case: Case) -> Iterator[Finding]:
                 f"`{model}`, so they are in memory twice."
             )
             remedy = Remedy(
-                f"Once you have read all you need from it, `del {name}`.", f"del {name}", size
+                f"When you need nothing more from it, run `del {name}`.", f"del {name}", size
             )
             line = heaviest_line(case.trace) or program.line_here(site)
             yield remedy.finding("checkpoint-kept", summary, size, name, line)

@@ -36,7 +36,7 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _is_reached(pile: Pile, program: Program) -> bool:
-    """A variable that the cell cannot reach seems to grow only where two counts of it differ."""
+    """Whether the cell can reach the holder. If not, two counts of it merely differ."""
     root = pile.trail[0]
     if root.role != "variable":
         return True
@@ -50,7 +50,10 @@ def _is_reached(pile: Pile, program: Program) -> bool:
 
 def _explain(pile: Pile | None, keeper: Keeper | None) -> tuple[str | None, str, Remedy]:
     if pile is None:
-        advice = "No holder was found. `%memfree` shows whether it is only garbage."
+        advice = (
+            "What holds it was not found. Run `%memfree`: if that frees it, Python had just "
+            "not cleaned it up yet."
+        )
         return None, "", Remedy(advice)
     part = pile.part
     if keeper:
@@ -63,5 +66,5 @@ def _explain(pile: Pile | None, keeper: Keeper | None) -> tuple[str | None, str,
         fix = f"{part.name}.clear()"
         remedy = Remedy(f"Start the cell with `{fix}`.", fix, part.bytes - pile.gain)
     else:
-        remedy = Remedy(f"Make `{pile.trail[0].name}` afresh at the start of the cell.")
+        remedy = Remedy(f"Create `{pile.trail[0].name}` again at the start of the cell.")
     return part.name, f" {pile.title} keeps it.", remedy

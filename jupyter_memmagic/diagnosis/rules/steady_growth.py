@@ -21,7 +21,7 @@ from jupyter_memmagic.records.units import MIB, format_duration, format_size
 
 CODE = "steady-growth"
 # Without a rise to show for it, a hidden keeper must have gained this much.
-_UNFOLLOWED_BYTES = 48 * MIB
+_HOLDER_ALONE_BYTES = 48 * MIB
 _LARGE_CACHE_BYTES = 200 * MIB
 
 
@@ -32,7 +32,7 @@ def find(case: Case) -> Iterator[Finding]:
             told.add(rise.figure)
             yield finding
     if not told:
-        yield from _unfollowed(case, program)
+        yield from _by_holder_alone(case, program)
 
 
 def _judge(case: Case, program: Program, rise: Rise) -> Finding | None:
@@ -40,7 +40,7 @@ def _judge(case: Case, program: Program, rise: Rise) -> Finding | None:
     found = [] if rise.figure == figures.CHILDREN else piles(case, on_gpu)
     run, large = program.run_by(rise.line), [p for p in found if p.gain >= rise.trend.rise / 5]
     for pile in large[:3]:
-        if not _is_modest(pile.part) and (keeper := _keeper(case, program, pile, run)):
+        if not _has_fair_limit(pile.part) and (keeper := _keeper(case, program, pile, run)):
             return _describe(case, rise, keeper.how, keeper.remedy, pile, keeper.holder)
     if not large and sum(pile.gain for pile in found) < rise.trend.rise / 3:
         remedy = unheld.remedy(case, program, rise, run)
@@ -52,15 +52,18 @@ def _judge(case: Case, program: Program, rise: Rise) -> Finding | None:
     if on_gpu and not store and case.trace.status == "ok":
         return None
     advice = (
-        f"Keep less in {pile.title}: reduce each piece to what you need, write it to a file, or "
-        "keep the latest few in a `collections.deque(maxlen=...)`."
+        f"Keep less in {pile.title}: store only what you need of each piece, write it to a file, "
+        "or keep only the latest few in a `collections.deque(maxlen=...)`."
     )
     remedy = (store and move_to_host(pile, store)) or Remedy(advice)
     return _describe(case, rise, f"{pile.title} keeps it.", remedy, pile, pile.part.name)
 
 
-def _is_modest(part: Part) -> bool:
-    """A buffer's limit is the user's choice. A cache's is often the default, and too high."""
+def _has_fair_limit(part: Part) -> bool:
+    """Whether a limit keeps it in bounds.
+
+    A buffer's limit is the user's choice. A cache's is often the default, and may be too high.
+    """
     if part.most is None or "collections.deque" in part.kinds:
         return part.bounded
     return part.bytes / (part.length or 1) * part.most < _LARGE_CACHE_BYTES
@@ -94,23 +97,31 @@ def _will_not_fit(case: Case, program: Program, rise: Rise) -> bool:
 def _describe(
     case: Case, rise: Rise, how: str, remedy: Remedy, pile: Pile | None, holder: str | None
 ) -> Finding:
-    slope, where = rise.trend.slope, f" of line {rise.line}" if rise.line else ""
-    subject, free = _subject(case, rise.figure), room(case, rise.figure)
+    slope, resident = rise.trend.slope, rise.resident_slope or 0
+    summary = f"{_subject(case, rise.figure)} grows by {format_size(slope)}"
     each: float | None = slope
     if rise.iterations is None:
-        summary = f"{subject} grows by {format_size(slope)} in each second{where}."
+        summary += " every second" + (f" while line {rise.line} runs." if rise.line else ".")
         each = pile.gain / pile.items if pile and pile.items else None
-        left = free is not None and format_duration(free / slope)
     else:
-        resident = rise.resident_slope
-        apart = (
-            f" ({format_size(resident)} resident)" if resident and resident > 1.2 * slope else ""
-        )
-        summary = f"{subject} grows by {format_size(slope)}{apart} with every iteration{where}."
-        count = int((free or 0) / max(slope, resident or 0))
-        left = free is not None and f"{count:,} more iteration{'s' * (count != 1)}"
-    sentences = [summary, how, f"At this rate the limit is {left} away." if left else ""]
+        summary += f" ({format_size(resident)} with overhead)" * (resident > 1.2 * slope)
+        summary += " with every iteration" + (f" of line {rise.line}." if rise.line else ".")
+    # What a function held has gone with it, so the free memory says nothing of its loop.
+    is_freed = pile and pile.function and case.trace.status == "ok"
+    free = None if is_freed else room(case, rise.figure)
+    sentences = [summary, how, "" if free is None else _room_left(rise, free)]
     return remedy.finding(CODE, " ".join(filter(None, sentences)), each, holder, rise.line)
+
+
+def _room_left(rise: Rise, free: int) -> str:
+    """Say how much longer the loop could have run. It is over by the time that this is read."""
+    if rise.iterations is None:
+        left = format_duration(free / rise.trend.slope)
+        return f"It has ended, but about {left} more would fill the memory."
+    count = int(free / max(rise.trend.slope, rise.resident_slope or 0))
+    if count < 2:
+        return "The loop has ended, with almost no memory left."
+    return f"The loop has ended, but about {count:,} more iterations would fill the memory."
 
 
 def _subject(case: Case, figure: str) -> str:
@@ -119,10 +130,13 @@ def _subject(case: Case, figure: str) -> str:
     return "The workers' memory" if figure == figures.CHILDREN else "RAM"
 
 
-def _unfollowed(case: Case, program: Program) -> Iterator[Finding]:
-    """A loop can be too quick to follow, or end as its function frees all. The holder shows it."""
+def _by_holder_alone(case: Case, program: Program) -> Iterator[Finding]:
+    """Find a hidden keeper by its own gain, where no steady rise was seen.
+
+    A loop can be too quick to follow, or end as its function frees all.
+    """
     path = heaviest_path(case.trace)
-    for pile in [pile for pile in piles(case) if pile.gain >= _UNFOLLOWED_BYTES][:3]:
+    for pile in [pile for pile in piles(case) if pile.gain >= _HOLDER_ALONE_BYTES][:3]:
         run = program.run_by(path[0].line if path and not path[0].depth else None)
         repeats = pile.items >= 4 or (not pile.part.length and any(site.loops for site in run))
         if (
@@ -131,7 +145,11 @@ def _unfollowed(case: Case, program: Program) -> Iterator[Finding]:
             and not pile.function
         ):
             continue
-        if repeats and not _is_modest(pile.part) and (keeper := _keeper(case, program, pile, run)):
+        if (
+            repeats
+            and not _has_fair_limit(pile.part)
+            and (keeper := _keeper(case, program, pile, run))
+        ):
             steps = f", {format_size(pile.gain / pile.items)} at a time" if pile.items else ""
             size = "at least " * bool(pile.function) + format_size(pile.gain)
             summary = f"Memory piles up as this cell runs: {size}{steps}. {keeper.how}".strip()

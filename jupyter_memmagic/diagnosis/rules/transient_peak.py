@@ -31,10 +31,12 @@ def find(case: Case) -> Iterator[Finding]:
 
 
 def _if_avoidable(finding: Finding, case: Case, kept: int) -> Iterator[Finding]:
-    """On a GPU a high peak is the purpose, unless the same result can be had without it."""
+    """Keep a GPU's finding only if code in place avoids the peak. Filling a GPU is normal."""
     site = Program(case).statement(finding.line)
     if site and (fix := in_place(site.node, case, kept)):
-        remedy = Remedy("Work in place, so that no full-size copy is made.", fix, replaces=True)
+        remedy = Remedy(
+            "Change the array in place, so that no full-size copy is made.", fix, replaces=True
+        )
         yield remedy.finding(finding.code, finding.summary, finding.bytes, None, finding.line)
 
 
@@ -53,8 +55,8 @@ def _judge(
     if matters and size >= max(_WORTH_TELLING_BYTES, kept or 0):
         yield Finding(
             "transient-peak",
-            f"Line {line.line} briefly needs {format_size(size)} more than it keeps, which takes "
-            f"{place} to {peak / limit:.0%} of its {format_size(limit)}.",
+            f"Line {line.line} briefly needs {format_size(size)} more than it keeps. That fills "
+            f"{place} to {peak / limit:.0%} of {format_size(limit)}.",
             "Work through the data in chunks or smaller batches, or in place (`x -= mean`, not "
             "`x = x - mean`), so that no full-size copy is made.",
             size,

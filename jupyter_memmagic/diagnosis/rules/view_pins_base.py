@@ -28,7 +28,7 @@ def find(case: Case) -> Iterator[Finding]:
         "view-pins-base",
         f"`{name}` needs {format_size(used)} but keeps {format_size(size)}: a slice holds on to "
         "the whole array that it was cut from.",
-        f"Copy the slice, so that the rest can go: {fix}.",
+        f"Copy the slice, so that the rest can be freed: {fix}.",
         size - used,
         name,
         fix=None if kind.length else f"{name} = {name}{copy}",

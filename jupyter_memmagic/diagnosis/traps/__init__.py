@@ -2,5 +2,5 @@
 
 from jupyter_memmagic.diagnosis.traps import arrays, deep_learning, learning, python, tables
 
-# Where a statement has several, the first has the word.
+# Where a statement has several, only the first is reported.
 TRAPS = (*learning.TRAPS, *deep_learning.TRAPS, *tables.TRAPS, *arrays.TRAPS, *python.TRAPS)

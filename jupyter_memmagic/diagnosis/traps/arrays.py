@@ -7,14 +7,15 @@ _ARRAYS = "numpy torch jax tensorflow cupy"
 TRAPS = (
     Trap(
         of("numpy scipy torch", "svd"),
-        "builds a square matrix with a side as long as the input's longer one",
-        "Pass `full_matrices=False`, which leaves out only the vectors that meet zeros.",
+        "builds an n × n matrix, where n is the input's longer side",
+        "Pass `full_matrices=False`. The vectors that this leaves out are not needed to rebuild "
+        "the input.",
         times=8,
         option=("full_matrices", "False"),
     ),
     Trap(
         of("scipy", "qr null_space"),
-        "builds a square matrix with a side for every row",
+        "builds an n × n matrix for n rows",
         "Use `qr(..., mode='economic')` or `svd(..., full_matrices=False)`.",
         times=8,
     ),
@@ -28,12 +29,12 @@ TRAPS = (
         of("scipy torch", "toarray todense to_dense"),
         "writes out every zero of a sparse matrix",
         "Keep it sparse: it has its own `sum`, `mean`, `multiply` and `@`, and most of "
-        "scikit-learn takes it. Where dense is a must, convert a batch of rows at a time.",
+        "scikit-learn takes it. If you need it dense, convert a batch of rows at a time.",
         is_method=True,
     ),
     Trap(
         of(_ARRAYS, "diagonal trace diag diag_part diagflat diag_embed eye identity"),
-        "goes through a square matrix of which only the diagonal matters",
+        "builds a whole square matrix, though only the diagonal is needed",
         "Multiply by the vector itself (`weights[:, None] * x`), take a product's diagonal with "
         "`np.einsum('ij,ji->i', a, b)`, or use `scipy.sparse.diags` and `scipy.sparse.identity`.",
         is_method=True,
@@ -48,12 +49,12 @@ TRAPS = (
     Trap(
         of(_ARRAYS, "outer kron"),
         ALL_PAIRS,
-        "Regroup the formula so that the product is never written out, as `a * (b @ x)` or with "
-        "`np.einsum`; use `scipy.sparse.kron`; or work in chunks of rows.",
+        "Reorder the formula so that the large product is not needed, as in `a * (b @ x)` or with "
+        "`np.einsum`. Or use `scipy.sparse.kron`, or work in chunks of rows.",
     ),
     Trap(
         of("numpy torch", "cov corrcoef") | of("scipy", "spearmanr"),
-        "relates every variable with every other, and may take rows for variables",
+        "compares every variable with every other, and may treat your rows as the variables",
         "If the columns are the variables, pass `rowvar=False` or the transpose. If only some "
         "pairs matter, standardise the rows and multiply just those, or work in chunks.",
         times=8,
@@ -65,14 +66,14 @@ TRAPS = (
     ),
     Trap(
         of("scipy", "Rbf RBFInterpolator"),
-        "solves a system of all points against all",
+        "builds a matrix with a value for every pair of points",
         "Use `RBFInterpolator(..., neighbors=50)` or `griddata`. Results change slightly.",
     ),
     Trap(
         of("scipy", "bootstrap permutation_test monte_carlo_test"),
         "makes all its resamples at once",
-        "Pass `batch=100`. For `bootstrap` on many values also use `method='percentile'`, as the "
-        "default leaves out each value in turn; that changes the interval slightly.",
+        "Pass `batch=100`. For `bootstrap` on many values also use `method='percentile'`, which "
+        "needs far less memory and changes the interval slightly.",
     ),
     Trap(
         of("scipy", "theilslopes siegelslopes"),
@@ -83,7 +84,7 @@ TRAPS = (
     Trap(
         of("scipy", "median_filter rank_filter percentile_filter generic_filter")
         | of("scipy", "binary_dilation binary_erosion binary_opening binary_closing"),
-        "keeps a table that grows with the square of its footprint",
+        "keeps a table that grows with the square of the filter's size",
         "Use a smaller `size`, apply a small structure with `iterations=`, or filter one axis at "
         "a time. For a large median, scikit-image's `filters.rank.median` needs little.",
         "blown-up",
@@ -96,7 +97,7 @@ TRAPS = (
     ),
     Trap(
         of("scipy", "minimize least_squares"),
-        "keeps a dense matrix of all parameters against all",
+        "keeps a dense matrix with a value for every pair of parameters",
         "Use `method='L-BFGS-B'` with `minimize`, and `jac_sparsity=` with `least_squares`.",
         "blown-up",
         times=50,
@@ -149,7 +150,7 @@ TRAPS = (
     ),
     Trap(
         of("numpy", "choice"),
-        "shuffles the whole population to draw a few",
+        "shuffles all the values just to pick a few",
         "Use `np.random.default_rng().choice(n, size, replace=False)` or "
         "`random.sample(range(n), k)`.",
         "passing",
@@ -172,14 +173,15 @@ TRAPS = (
     Trap(
         of("matplotlib", "imshow matshow imsave pcolor pcolormesh") | of("seaborn", "heatmap"),
         "colours every cell, though the screen shows far fewer",
-        "Downsample first (`image[::10, ::10]`), and draw a regular grid with `imshow`.",
+        "Draw fewer cells (`image[::10, ::10]`), and draw a regular grid with `imshow`.",
         "blown-up",
     ),
     Trap(
         of(_ARRAYS, f"{PRODUCT} dot matmul inner tensordot einsum mm bmm") | of("scipy", PRODUCT),
-        "makes a product far larger than its factors",
-        "Regroup it so that the small sides meet first, as `a @ (b @ x)`; write it as one "
-        "`np.einsum(..., optimize=True)`; or work in chunks of rows and keep only what you need.",
+        "makes a result far larger than its inputs",
+        "Multiply in another order, so that each result is small, as in `a @ (b @ x)`. Or write "
+        "it as one `np.einsum(..., optimize=True)`, or work in chunks of rows and keep only what "
+        "you need.",
         "detour",
         times=10,
     ),
@@ -187,7 +189,7 @@ TRAPS = (
         of(_ARRAYS, INDEXING),
         "copies out a whole row or plane for every index",
         "If you meant one value for each index, use `np.take_along_axis` or `torch.gather`. "
-        "Otherwise look them up in chunks, and reduce each.",
+        "Otherwise look them up in chunks, and keep only what you need from each.",
         "blown-up",
         times=10,
     ),

@@ -6,16 +6,17 @@ TRAPS = (
     Trap(
         of("tensorflow keras tf_keras torch", "to_categorical one_hot"),
         "makes a value for every class of every label",
-        "Keep the class numbers, with `sparse_categorical_crossentropy` or `CrossEntropyLoss`.",
+        "Keep each class as one number, and use `sparse_categorical_crossentropy` or "
+        "`CrossEntropyLoss`.",
     ),
     Trap(
         of("torch", "cosine_similarity pairwise_distance CosineSimilarity"),
-        "broadcasts its two sides to all pairs, with all their features",
+        "makes a copy of all the features for every pair of rows",
         "Normalize the rows (`F.normalize`) and multiply, `a @ b.T`; or use `torch.cdist`.",
     ),
     Trap(
         of("torch jax", "jacobian hessian jacrev jacfwd"),
-        "differentiates every output by every input, across the whole batch",
+        "computes the derivative of every output for every input, across the whole batch",
         "Take it for one example and map that over the batch with `vmap`, pass `chunk_size`, or "
         "use a product with a vector (`vjp`, `jvp`, `hvp`).",
     ),
@@ -35,7 +36,7 @@ TRAPS = (
     Trap(
         of("torch", "MultivariateNormal"),
         "has a full covariance matrix for every example",
-        "For a diagonal one use `Independent(Normal(mean, std), 1)`; else "
+        "If the covariance is diagonal, use `Independent(Normal(mean, std), 1)`. Otherwise try "
         "`LowRankMultivariateNormal`.",
     ),
     Trap(
@@ -46,7 +47,7 @@ TRAPS = (
     ),
     Trap(
         of("lightning pytorch_lightning", "predict"),
-        "keeps the output of every batch, though nothing takes its result",
+        "keeps the output of every batch, though your code does not use the result",
         "Pass `return_predictions=False`, and write batches out with a `BasePredictionWriter`.",
         "unused",
         times=0,
@@ -56,7 +57,7 @@ TRAPS = (
         of("transformers", "PreTrainedModel"),
         "keeps the outputs of every layer or step, because it is asked to",
         "Leave out `output_attentions`, `output_hidden_states`, `output_scores` and "
-        "`output_logits`, or reduce them batch by batch.",
+        "`output_logits`, or keep only what you need from each batch.",
         given=tuple(
             (f"output_{name}", True) for name in ("attentions", "hidden_states", "scores", "logits")
         ),
@@ -64,16 +65,15 @@ TRAPS = (
     Trap(
         of("transformers", "PreTrainedTokenizerBase"),
         "encodes all texts at once, and keeps offsets and masks for every token",
-        "Tokenize in batches, with `truncation=True`, and pad each batch to its own longest with "
-        "`DataCollatorWithPadding`, not to `max_length`. `Dataset.map(batched=True)` does the "
-        "first.",
+        "Tokenize in batches, as `Dataset.map(batched=True)` does, with `truncation=True`. Do not "
+        "pad to `max_length`: `DataCollatorWithPadding` pads each batch to its own longest text.",
     ),
     Trap(
         of("datasets", "map from_dict from_list from_pandas"),
-        "keeps its result in RAM, as a data set that came from memory has no file behind it",
+        "keeps its result in RAM, because this data set was not loaded from a file",
         "Pass `cache_file_name=` to `map`, start from `from_generator`, `load_dataset` or "
-        "`load_from_disk`, or compute rows as they are read with `with_transform`. If it is the "
-        "peak that hurts, lower `batch_size` and `writer_batch_size`.",
+        "`load_from_disk`, or compute rows as they are read with `with_transform`. If only the "
+        "peak is too high, lower `batch_size` and `writer_batch_size`.",
     ),
     Trap(
         of("datasets", f"{INDEXING} {LISTING} to_pandas to_dict to_list"),

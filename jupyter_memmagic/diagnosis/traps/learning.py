@@ -19,14 +19,14 @@ TRAPS = (
         | of("scipy", "linkage ward fclusterdata")
         | of("seaborn", "clustermap"),
         "needs the distance between every two rows",
-        "Cluster a sample, or the centres from `MiniBatchKMeans` or `Birch`. scikit-learn's needs "
-        "less with a sparse `connectivity`, `linkage='single'` or `affinity='nearest_neighbors'`. "
-        "Results change.",
+        "Cluster a sample, or the centres from `MiniBatchKMeans` or `Birch`. scikit-learn's "
+        "version needs less with a sparse `connectivity`, `linkage='single'` or "
+        "`affinity='nearest_neighbors'`. Results change.",
     ),
     Trap(
         of("sklearn", "KernelPCA KernelRidge GaussianProcessRegressor GaussianProcessClassifier")
         | of("sklearn", "MDS Isomap LabelPropagation LabelSpreading"),
-        "builds a kernel or distance matrix of all rows against all",
+        "builds a kernel or distance matrix with a value for every pair of rows",
         "Fit on a sample of the rows, and predict in chunks. Or approximate the kernel with "
         "`Nystroem` and use a linear model; label spreading has `kernel='knn'`. Results change.",
     ),
@@ -65,10 +65,9 @@ TRAPS = (
     Trap(
         of("sklearn", "BaseForest BaseDecisionTree RandomForestClassifier RandomForestRegressor")
         | of("sklearn", "ExtraTreesClassifier ExtraTreesRegressor"),
-        "grows each tree until its leaves are pure, with a number for every class in each node",
-        "Limit the trees with `min_samples_leaf`, `max_depth` or `max_leaf_nodes`; that changes "
-        "the "
-        "model. If the target is a quantity, use a regressor: a classifier makes each value a "
+        "grows each tree as deep as it can, with a number for every class in each node",
+        "Limit the trees with `min_samples_leaf`, `max_depth` or `max_leaf_nodes`. That changes "
+        "the model. If the target is a quantity, use a regressor: a classifier makes each value a "
         "class.",
     ),
     Trap(
@@ -103,7 +102,7 @@ TRAPS = (
     Trap(
         of("sklearn", "BaseLibSVM"),
         "caches kernel values, up to `cache_size` MB",
-        "Lower `cache_size`, which only slows it. For many rows use `LinearSVC` or "
+        "Lower `cache_size`, which only makes it slower. For many rows use `LinearSVC` or "
         "`SGDClassifier`.",
         "blown-up",
         times=10,
@@ -118,8 +117,8 @@ TRAPS = (
     Trap(
         of("sklearn", "PCA"),
         "decomposes the whole matrix, in several copies",
-        "Ask for few `n_components` with `svd_solver='randomized'`, or use `IncrementalPCA`; for "
-        "sparse data, `TruncatedSVD`.",
+        "Ask for fewer `n_components` with `svd_solver='randomized'`, or use `IncrementalPCA`; "
+        "for sparse data, `TruncatedSVD`.",
         "blown-up",
     ),
     Trap(
@@ -131,8 +130,8 @@ TRAPS = (
     Trap(
         of("lightgbm", "train LGBMModel"),
         "keeps a histogram of every feature for every leaf",
-        "Cap them with `histogram_pool_size` (in MB), which only slows it. Fewer `num_leaves` or a "
-        "lower `max_bin` help too, and change the model.",
+        "Limit them with `histogram_pool_size` (in MB), which only makes it slower. Fewer "
+        "`num_leaves` or a lower `max_bin` help too, and change the model.",
         "blown-up",
         times=8,
     ),

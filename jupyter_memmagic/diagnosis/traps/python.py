@@ -12,7 +12,7 @@ TRAPS = (
     ),
     Trap(
         of("builtins _io io gzip pathlib sqlite3", "readlines read_text read_bytes read fetchall"),
-        f"holds all of it at once, {_KEEPS_LITTLE}",
+        f"reads everything into memory at once, {_KEEPS_LITTLE}",
         "Go through it line by line (`for line in file:`), or in chunks with `read(size)`, "
         "`shutil.copyfileobj` or `fetchmany`.",
         "passing",
@@ -27,7 +27,7 @@ TRAPS = (
     Trap(
         of("json pickle _pickle", "dumps"),
         "builds the whole output in memory",
-        "Write straight to the file with `dump`, or one record a line.",
+        "Write straight to the file with `dump`, or write one record on each line.",
         "passing",
     ),
 )

@@ -6,15 +6,15 @@ TRAPS = (
     Trap(
         of("pandas polars", "get_dummies to_dummies"),
         "makes a column for every value",
-        "Use `pd.get_dummies(..., sparse=True)`, `MultiLabelBinarizer(sparse_output=True)` for "
-        "several labels a row, or `astype('category')` and its codes.",
+        "Use `pd.get_dummies(..., sparse=True)`, `MultiLabelBinarizer(sparse_output=True)` if a "
+        "row has several labels, or `astype('category')` and its codes.",
         is_method=True,
     ),
     Trap(
         of("pandas polars", "pivot pivot_table unstack crosstab"),
         "makes a cell for every combination of row and column",
-        "Keep the long table and use `groupby`, pass `observed=True` for categories, or build a "
-        "sparse matrix: `scipy.sparse.csr_matrix((values, (rows, columns)))`.",
+        "Use `groupby` on the original table instead, pass `observed=True` for categories, or "
+        "build a sparse matrix: `scipy.sparse.csr_matrix((values, (rows, columns)))`.",
         is_method=True,
     ),
     Trap(
@@ -56,7 +56,7 @@ TRAPS = (
     ),
     Trap(
         of("pandas", "corr cov"),
-        "relates every column with every other",
+        "compares every column with every other",
         "Use `corrwith` for one target, `pairwise=False` in a window, or blocks of columns.",
         "blown-up",
         times=8,
@@ -65,14 +65,15 @@ TRAPS = (
     Trap(
         of("pandas polars", "explode melt unpivot"),
         "repeats the other columns in every new row",
-        "Select only the key and that column first, or make the repeated texts `category`.",
+        "Select only the key and that column first, or convert repeated text to the `category` "
+        "dtype.",
         "blown-up",
         is_method=True,
     ),
     Trap(
         of("pandas", "resample asfreq reindex from_product"),
         "makes a row for every moment or label in the range",
-        "Check the range for outliers, take a coarser step, or keep only those that occur: "
+        "Check the range for outliers, use larger steps, or keep only those that occur: "
         "`groupby(times.dt.floor(...))`.",
         "blown-up",
         times=8,
@@ -89,7 +90,8 @@ TRAPS = (
     ),
     Trap(
         of("pandas", f"{ARITHMETIC} {INDEXING} sub add mul div"),
-        "aligns on labels, and labels that repeat or differ multiply the rows or columns",
+        "matches rows and columns by their labels, and labels that repeat or differ multiply the "
+        "rows or columns",
         "Make the index unique (`reset_index(drop=True)`), name the axis (`df.sub(s, axis=0)`), or "
         "compute on `.to_numpy()`. To select by labels, use `isin`.",
         "blown-up",
@@ -113,8 +115,8 @@ TRAPS = (
     Trap(
         of("xarray", "rolling"),
         "makes several padded copies of the whole array",
-        "Install `bottleneck` or `numbagg`, which need none. Or split another dimension first, as "
-        "in `.chunk({'y': 20})`, so that Dask takes a piece at a time.",
+        "Install `bottleneck` or `numbagg`, which make no copies. Or split another dimension "
+        "first, as in `.chunk({'y': 20})`, so that Dask takes a piece at a time.",
         "blown-up",
     ),
     Trap(
@@ -131,8 +133,8 @@ TRAPS = (
     ),
     Trap(
         of("xarray", f"{ARITHMETIC} where broadcast"),
-        "broadcasts by name, so dimensions that one side lacks multiply",
-        "Give like dimensions the same name (`rename`), select the variables that have them "
+        "makes every combination of the dimensions that only one side has",
+        "Give matching dimensions the same name (`rename`), select the variables that have them "
         "first, or use `xr.dot` for a weighted sum.",
         "blown-up",
     ),

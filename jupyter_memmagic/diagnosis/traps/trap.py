@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 PAIRS = (
-    "Do it in chunks of rows, and keep of each only what you need. For the nearest few, "
-    "`sklearn.neighbors.NearestNeighbors` or `scipy.spatial.KDTree` never makes all pairs."
+    "Work on a chunk of rows at a time, and keep only what you need from each. To find the "
+    "nearest rows, use `sklearn.neighbors.NearestNeighbors` or `scipy.spatial.KDTree`, which do "
+    "not make all pairs."
 )
 ALL_PAIRS = "makes a value for every pair of rows"
 # In place of a function's name: what is done to a library's value.
@@ -12,7 +13,9 @@ INDEXING, ARITHMETIC, PRODUCT, LISTING = "[]", "+", "@", "list()"
 
 
 class Trap(NamedTuple):
-    """`names` are `package.function` or `package.Class`. `why` follows the word "it".
+    """A call that takes too much, why, and what to do instead.
+
+    `names` are `package.function` or `package.Class`. `why` follows the word "it".
 
     It counts `when` the line takes:
 
@@ -22,9 +25,9 @@ class Trap(NamedTuple):
     - `detour`: both of the last two;
     - `unused`: anything, and its result is thrown away.
 
-    One of the `given` arguments must be there, if it lists any. `option` is the argument that
-    mends it. With `is_method`, the name is enough where the object's class is unknown. A call
-    must have as many `arguments` as are stated.
+    One of the `given` arguments must be there, if it lists any. `option` is the argument that mends
+    it. With `is_method`, the name is enough where the object's class is unknown. A call must have
+    as many `arguments` as are stated.
     """
 
     names: frozenset[str]

@@ -1,4 +1,4 @@
-"""What the values in a live traceback add, for each place that has something to look at."""
+"""Reads the values in a live traceback for evidence and a fix, with one finder for each place."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Calls that one more argument mends."""
+"""Fixes that add one argument to the user's call."""
 
 import ast
 from typing import Any

@@ -42,23 +42,24 @@ def repeated_keys(live: LiveTraceback, message: Message) -> Clue | None:
     every, empty = sum(pairs.values()), sum(n for key, n in pairs.items() if _MISSING in key)
     usual = max(_INFLATED * max(lengths) / scale, _ENOUGH_PAIRS)
     if every < usual:
-        return Clue(advice="Make both tables smaller first: filter rows, and use narrower dtypes.")
+        return Clue(advice="Make both tables smaller first: filter rows, and use smaller dtypes.")
     names = _key_names(state)
     key = f"The key {', '.join(map(repr, names))}" if names else "The key"
     rows = f"{lengths[0]:,} and {lengths[1]:,} rows would make about {_rounded(every * scale):,}"
     if every - empty < usual:
         return Clue(
-            f"{key} has missing values in both tables, and pandas pairs each with every other: "
-            f"{rows}.",
+            f"{key} has missing values in both tables, and pandas matches all those rows with "
+            f"each other: {rows}.",
             "Drop the rows without a key from one table, so that they match nothing. Then "
             '`validate="many_to_one"` checks that the key is unique there.',
             _fix(live, names, ["dropna"]),
         )
     return Clue(
-        f"{key} is not unique in either table, so each row is paired with all that share its "
-        f"key: {rows}.",
-        "Merge on more columns, or leave one row for each key in one table, by `groupby` or "
-        '`drop_duplicates`; that changes the result. `validate="many_to_one"` checks it.',
+        f"{key} is not unique in either table, so each row is matched with every row that has the "
+        f"same key: {rows}.",
+        "Merge on more columns, or leave one row for each key in one table, with `groupby` or "
+        '`drop_duplicates`. That changes the result. `validate="many_to_one"` raises an error if '
+        "a key still repeats.",
         _fix(live, names, ["dropna"] * bool(empty) + ["drop_duplicates"]),
     )
 

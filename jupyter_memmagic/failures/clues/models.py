@@ -51,8 +51,8 @@ def trained_weights(live: LiveTraceback, message: Message) -> Clue | None:
     if not size or name not in ("Adam", "AdamW"):
         return None
     return Clue(
-        f"For {format_size(size)} of trained weights, {name} keeps {format_size(2 * size)} of "
-        "state, whatever the batch size."
+        f"For {format_size(size)} of trained weights, {name} keeps {format_size(2 * size)} of its "
+        "own. A smaller batch does not change that."
     )
 
 
@@ -168,7 +168,7 @@ def _is(value: Any, package: str, name: str) -> bool:
 
 
 def _is_model(value: Any) -> bool:
-    """A loss is a module too, but it has neither layers nor weights."""
+    """Whether it is a Keras or PyTorch model. A loss is a module too, but has no weights."""
     if _is(value, "keras", "Model") or _is(value, "tf_keras", "Model"):
         return True
     state = inspection.instance_dict(value)

@@ -21,7 +21,7 @@ def density(live: LiveTraceback, message: Message) -> Clue | None:
     evidence = f"Only {filled:,} of its cells are filled ({_percent(filled, cells)})"
     if matrix.format in ("csr", "csc"):
         size = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
-        evidence += f", which take {format_size(size)} as they are"
+        evidence += f", which take {format_size(size)} as a sparse matrix"
     failed, fix = live.failed, None
     # What takes the dense matrix as an argument may not take a sparse one.
     is_whole = failed and getattr(failed.statement, "value", None) is failed.node

@@ -32,7 +32,7 @@ class FailureMagics(Magics):
         Usage::
 
             %memcrash         the latest crash of this notebook
-            %memcrash --all   every crash on record, of any notebook
+            %memcrash --all   every recorded crash, of any notebook
         """
         everything = bool(Syntax("memcrash", ("--all",)).options(line))
         cell = self._tracer.enclosing_cell()
@@ -43,7 +43,9 @@ class FailureMagics(Magics):
         for crash in crashes if everything else crashes[:1]:
             output.show(crash)
         if not crashes:
-            others = "" if everything else " for this notebook. %memcrash --all looks at all"
+            others = (
+                "" if everything else " for this notebook. %memcrash --all checks every notebook"
+            )
             print(f"No crash is on record{others}.")
 
     @line_magic
@@ -53,36 +55,52 @@ class FailureMagics(Magics):
 
         Usage::
 
-            %memguard 90%     at this share of the limit that binds (the default)
-            %memguard 12GiB   when the kernel and its children reach this size
-            %memguard --hard  also makes one allocation that is too large raise an error
+            %memguard 90%     when this share of the memory limit is in use (the default)
+            %memguard 12GiB   when the kernel and its child processes reach this size
+            %memguard --hard  also raise an error when code asks for too much at once
             %memguard off
 
-        The kernel and its variables survive. An interrupt cannot stop one native call, such
-        as a merge or a huge array. ``--hard`` can, on Linux, and takes a share or a size too.
+        The kernel and your variables survive. The normal guard cannot stop in the middle of
+        one library call, such as a merge or making a huge array. ``--hard`` can, on Linux.
+        It takes a share or a size too, as in ``%memguard --hard 80%``.
         """
         items = list(Syntax("memguard", ("--hard",)).items(line))
         text = " ".join(item.value for item in items if item.option is None)
-        if text == "off":
+        if text.lower() == "off":
             self._alarms.stop_guard()
             return
-        text = "90%" if text in ("", "on") else text
+        text = "90%" if text.lower() in ("", "on") else text
         limit = self._tracer.limit()
         try:
             size = parse_size(text, limit.bytes if limit else None)
         except ValueError as error:
             raise UsageError(f"{error} `%memguard off` turns the guard off.") from None
-        named = f"{format_size(limit.bytes)} ({limit.name})" if limit else "the limit"
+        named = f"{format_size(limit.bytes)} ({limit.name})" if limit else ""
         if limit and size >= limit.bytes:
-            raise UsageError(f"A guard at {text} would come too late: the limit is {named}.")
+            raise UsageError(
+                f"A guard at {text} would come too late, because the limit is {named}. "
+                "Choose less, such as 90%."
+            )
         share = size / limit.bytes if limit and text.endswith("%") else None
         self._alarms.stop_guard()
         is_hard = any(item.option for item in items)
-        obstacle = hard_guard.obstacle() if is_hard else None
+        obstacle = hard_guard.why_unavailable() if is_hard else None
         guard = Guard(Threshold(share, size), self._tracer.link.look, is_hard and not obstacle)
         self._alarms.start_guard(guard)
-        print(f"%memguard stops a cell at {format_size(size)} of {named}.")
+        print(f"%memguard stops a cell at {format_size(size)}{named and f' of {named}'}.")
         if obstacle:
-            print(f"--hard refuses nothing here: {obstacle}.", file=sys.stderr)
-        elif largest := guard.largest_allocation():
-            print(f"It also refuses an allocation over the room left, now {format_size(largest)}.")
+            print(
+                f"--hard does not work here: {obstacle}. The normal guard is on.", file=sys.stderr
+            )
+        elif sizes := guard.largest_allocation():
+            print(_describe_refusal(*sizes))
+
+
+def _describe_refusal(largest: int, free: int) -> str:
+    text = f"Code that asks for more than {format_size(largest)} at once now gets an error."
+    if largest > free:
+        text += (
+            f" Libraries need that much to start here, but only {format_size(free)} is free. So a "
+            "smaller request can still kill the kernel."
+        )
+    return text
