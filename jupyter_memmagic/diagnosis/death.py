@@ -104,7 +104,13 @@ def kernel_died(crash: Crash, signs: Signs) -> Finding:
         )
         others = limit.used_bytes - (crash.host.after_bytes or 0) > limit.used_bytes / 4
         by_all = ", counting other processes" * others
-        sentences.append(f"At the last measurement, {taken} was in use{by_all}{far}.")
+        use = f"{taken} was in use{by_all}{far}"
+        if limit.used_bytes > limit.bytes:
+            use = (
+                f"{format_size(limit.used_bytes)} was in use{by_all}, over the limit of "
+                f"{format_size(limit.bytes)} ({limit.name})"
+            )
+        sentences.append(f"At the last measurement, {use}.")
         sentences[-1] += describe_strain(limit, on_gpus, "was")
     if signs.signal and (crash.cause != "out-of-memory" or signs.signal in _WINDOWS_SAYS_SO):
         meaning = _SIGNAL_MEANINGS.get(signs.signal)

@@ -4,8 +4,8 @@ import ast
 
 from jupyter_memmagic.diagnosis.code import edits
 from jupyter_memmagic.diagnosis.code.program import Program, calls_any
-from jupyter_memmagic.diagnosis.code.sites import called_name, keyword, literal, sites_of
-from jupyter_memmagic.diagnosis.code.stores import stores_into
+from jupyter_memmagic.diagnosis.code.sites import Site, called_name, keyword, literal, sites_of
+from jupyter_memmagic.diagnosis.code.stores import Store, stores_into
 from jupyter_memmagic.diagnosis.growth import rises
 from jupyter_memmagic.diagnosis.lines import heaviest_path, rise_of, rise_of_trace, unwritten
 from jupyter_memmagic.diagnosis.piles import Pile, local_piles, trail_to
@@ -81,9 +81,10 @@ def graph_remedy(pile: Pile, case: Case, program: Program) -> Remedy:
     for name in names:
         for store in stores_into(name, [*program.all_run, *program.mentioning(name)]):
             if not isinstance(store.value, _NOT_TENSORS):
-                detached = edits.then(store.value, ".detach()")
-                fix = edits.replaced(store.site.node, store.value, detached)
-                advice = f"{_ADVICE} It is stored on {program.place(store.site)}."
+                site, value = _assignment_of(store, program) or (store.site, store.value)
+                fix = edits.replaced(site.node, value, edits.then(value, ".detach()"))
+                verb = "stored" if site is store.site else "computed"
+                advice = f"{_ADVICE} It is {verb} on {program.place(site)}."
                 return Remedy(advice, fix, saving, replaces=True)
     if fix := _detached_state(pile, program):
         advice = (
@@ -92,6 +93,30 @@ def graph_remedy(pile: Pile, case: Case, program: Program) -> Remedy:
         )
         return Remedy(advice, fix, saving)
     return Remedy(_ADVICE)
+
+
+def _assignment_of(store: Store, program: Program) -> tuple[Site, ast.expr] | None:
+    """Return the assignment of a stored variable whose graph nothing else needs, and its value.
+
+    Detaching only what is stored would leave the variable itself holding the last graph.
+    """
+    if not isinstance(store.value, ast.Name) or store.site.function:
+        return None
+    name = store.value.id
+    made = [site for site in program.all_run if name in site.targets]
+    nodes = [node for site in program.all_run for node in site.expressions]
+    reads = {
+        n for n in nodes if isinstance(n, ast.Name) and n.id == name and type(n.ctx) is ast.Load
+    }
+    for node in nodes:
+        if isinstance(node, ast.FormattedValue) or getattr(node, "attr", "") == "item":
+            reads.discard(getattr(node, "value", None))
+        elif isinstance(node, ast.Call) and called_name(node) in ("print", "float"):
+            reads.difference_update(node.args)
+    match [site.node for site in made]:
+        case [ast.Assign(targets=[ast.Name()], value=ast.Call() | ast.BinOp() as value)]:
+            return (made[0], value) if reads == {store.value} else None
+    return None
 
 
 def graph_size(pile: Pile, case: Case) -> float:

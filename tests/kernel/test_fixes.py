@@ -127,6 +127,14 @@ FIXES = {
         "for step in range(12):\n    net(batch[:1]).sum().backward()\n    scores.append(net(batch).mean())",
         "for step in range(12):\n    net(batch[:1]).sum().backward()\n{indented}",
     ),
+    "a named score in training": Fix(
+        "autograd-graph",
+        "scores",
+        "scores = []",
+        "for step in range(12):\n    net(batch[:1]).sum().backward()\n    score = net(batch).mean()\n"
+        "    scores.append(score)\n    shown = f'{score:.2f}'",
+        "for step in range(12):\n    net(batch[:1]).sum().backward()\n{indented}\n    scores.append(score)",
+    ),
     "a hidden state": Fix(
         "autograd-graph",
         "state",
@@ -276,12 +284,21 @@ def test_joining_once_gives_the_same_result(kernel, empty, join):
     assert kernel.get("bool(np.array_equal(first, whole))")
 
 
+def test_a_loss_that_is_trained_on_is_detached_only_where_it_is_stored(kernel):
+    found = kernel.tidy("losses = []").findings(
+        "for step in range(4):\n    loss = net(batch).mean()\n    losses.append(loss)\n"
+        "    loss.backward(retain_graph=True)"
+    )
+    assert found["autograd-graph"]["fix"] == "losses.append(loss.detach())"
+
+
 def test_a_fix_for_polars(kernel):
     """Its allocator keeps what a join needed on the way, so the result's own size is compared."""
     kernel.tidy(
         "left, right = (pl.DataFrame({'id': np.arange(20_000) % 80, n: rng.random(20_000)}) for n in 'ab')"
     )
     found = kernel.findings("both = left.join(right, on='id')")["blow-up"]
+    assert "`unique`" in found["advice"] and "drop_duplicates" not in found["advice"]
     before = kernel.get("both.estimated_size()")
     kernel.do(found["fix"])
     saved = before - kernel.get("both.estimated_size()")

@@ -100,6 +100,12 @@ def test_a_kernel_that_died_idle_is_not_told_to_change_a_cell(busy):
     assert ("%memguard" in advice, "No cell was running" in advice) == (busy, not busy)
 
 
+def test_use_beyond_the_limit_is_called_so():
+    with journal(rows(used=1.5)):
+        ((crash,), _) = find_crashes()
+    assert "1.5 GiB was in use, over the limit of 1 GiB" in crash.findings[0].summary
+
+
 def test_a_report_has_the_gpu_and_keeps_text_as_text():
     with journal(rows()):
         ((crash,), _) = find_crashes()

@@ -126,7 +126,7 @@ def _whole_numbers(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
             )
             advice = (
                 f"Store them as {dtype}, and convert each batch or piece before you compute with "
-                f"it. In {dtype}, results above {most:,} come out wrong."
+                f"it. In {dtype}, results outside {least:,} to {most:,} come out wrong."
             )
             return why, _retyped(result, dtype, size, advice)
     return None

@@ -83,15 +83,16 @@ def _cause(
             saving,
             replaces=True,
         )
-    once = f".drop_duplicates(subset={keys!r})" if is_pandas else f".unique(subset={keys!r})"
+    group, drop = ("groupby", "drop_duplicates") if is_pandas else ("group_by", "unique")
+    once = f".{drop}(subset={keys!r})"
     fix = edits.replaced(site.node, sides[1], edits.then(sides[1], once)) if keys else None
     return (
         f"Values of {named} repeat in both tables, so each row is matched with every row that has "
         "the same key.",
         Remedy(
-            "Merge on more columns, or leave one row for each key in one table, with `groupby` or "
-            "`drop_duplicates` (which keeps only the first match). `validate='m:1'` raises an "
-            "error if a key still repeats.",
+            f"Merge on more columns, or leave one row for each key in one table, with `{group}` "
+            f"or `{drop}` (which keeps only one match). `validate='m:1'` raises an error if a key "
+            "still repeats.",
             fix,
             (fix and saving) or None,
             replaces=True,
