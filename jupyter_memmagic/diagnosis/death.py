@@ -15,7 +15,7 @@ _ASKED_TO_STOP = ("SIGTERM", "SIGINT", "SIGHUP", "STATUS_CONTROL_C_EXIT")
 _WINDOWS_SAYS_SO = ("STATUS_NO_MEMORY", "STATUS_COMMITMENT_LIMIT", "STATUS_FATAL_MEMORY_EXHAUSTION")
 _NEVER_SHORTAGE = ("STATUS_CONTROL_C_EXIT", "STATUS_STACK_OVERFLOW", "STATUS_HEAP_CORRUPTION")
 _SIGNAL_MEANINGS = {
-    "SIGKILL": "a forced stop from outside",
+    "SIGKILL": "a forced stop, by the system or another program",
     "SIGTERM": "a request to stop, from another program",
     "SIGSEGV": "a crash in a library's compiled code",
     "SIGABRT": "a library stopped after an error",

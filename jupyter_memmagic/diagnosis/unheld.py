@@ -12,6 +12,11 @@ from jupyter_memmagic.records.units import MIB
 # With no holder to point at, a rise must be larger; and larger again if it may be garbage.
 _UNHELD_BYTES, _MAYBE_GARBAGE_BYTES = 32 * MIB, 256 * MIB
 _LONG_CALL_S = 10
+_NEW_FIGURE = {"matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"}
+REUSE_FIGURE = (
+    "To save many plots, create one figure before the loop (`fig, ax = plt.subplots()`), and call "
+    "`ax.clear()` before each plot."
+)
 
 
 def remedy(case: Case, program: Program, rise: Rise, run: list[Site]) -> Remedy | None:
@@ -36,10 +41,10 @@ def remedy(case: Case, program: Program, rise: Rise, run: list[Site]) -> Remedy 
         enough = _MAYBE_GARBAGE_BYTES if rise.objects_grew else _UNHELD_BYTES
         if gave_it_back or rise.trend.rise < enough:
             return None
-    return Remedy(_advice(case, run))
+    return Remedy(_advice(case, program, run))
 
 
-def _advice(case: Case, run: list[Site]) -> str:
+def _advice(case: Case, program: Program, run: list[Site]) -> str:
     if case.heap.after.models and calls_any(run, "predict"):
         return (
             "Every call of Keras' `predict()` leaves some memory behind. In a loop, call the "
@@ -49,9 +54,20 @@ def _advice(case: Case, run: list[Site]) -> str:
     roots = (*case.heap.before.roots.values(), *after.roots.values())
     is_sure = after.complete and all(root.accuracy != "partial" for root in roots)
     where = "No variable holds it now" if is_sure else "What holds it was not found"
+    called = {program.path(call.func) for site in run for call in site.calls}
+    if not called.isdisjoint(_NEW_FIGURE):
+        return (
+            "The loop creates a new matplotlib figure each time, and even a closed figure can "
+            f"stay in memory. {REUSE_FIGURE} `%memfree` releases the closed ones."
+        )
+    garbage = (
+        "Python may not have cleaned it up yet (reference cycles): try `gc.collect()` in the "
+        "loop. If that does not help, a library keeps it."
+    )
+    if "gc.collect" in called:
+        garbage = "`gc.collect()` does not free it, so a library probably keeps it."
     return (
-        f"{where}. Python may not have cleaned it up yet (reference cycles): try `gc.collect()` "
-        "in the loop. If that does not help, a library keeps it. Close what the loop opens, and "
-        "create the library's objects once, before the loop. `%%memtrace --deep` shows which call "
-        "takes the memory."
+        f"{where}. {garbage} Close what the loop opens, and create the library's objects once, "
+        "before the loop. `%%memtrace --deep` shows which call takes the memory, and `%memfree` "
+        "may release it."
     )

@@ -126,7 +126,8 @@ class Guard:
         return (self._hard.allows(self._room(now, now)), now.room) if self._hard else None
 
     def note_error(self, error: BaseException) -> None:
-        self._refusal = self._hard.finding(error) if self._hard else None
+        size = None if self._threshold.share else self._threshold.size
+        self._refusal = self._hard.finding(error, size) if self._hard else None
 
     def close(self) -> None:
         if self._hard:

@@ -80,8 +80,11 @@ class HardGuard:
     def close(self) -> None:
         self._exemptions.remove()
 
-    def finding(self, error: BaseException) -> Finding | None:
-        """Return the guard's part in the error that ended a cell, if it is for lack of RAM."""
+    def finding(self, error: BaseException, size: int | None) -> Finding | None:
+        """Return the guard's part in the error that ended a cell, if it is for lack of RAM.
+
+        `size` is the guard's threshold, where the user gave it as a size.
+        """
         from jupyter_memmagic.diagnosis.oom import forms
         from jupyter_memmagic.failures.errors import read_error
 
@@ -90,13 +93,21 @@ class HardGuard:
             return None
         if message.is_from_worker or message.library in _SERVERS:
             return None  # The limit is this process's alone.
+        advice = (
+            "Ask for less memory. If your code fills only a small part of what it asks for, as "
+            "with a mostly empty `np.zeros`, you can run `%memguard` without `--hard` and try "
+            "again. The kernel may then die."
+        )
+        if size is not None:
+            advice = (
+                f"You set the guard at {format_size(size)}. To allow more, give it a larger size, "
+                "or use `%memguard --hard 90%`."
+            )
         return Finding(
             "memguard",
             "%memguard --hard refused the request, to keep the kernel alive. This statement could "
             f"use {format_size(self._allowed or 0)}. Your variables are safe.",
-            "Ask for less memory. If your code fills only a small part of what it asks for, as "
-            "with a mostly empty `np.zeros`, you can run `%memguard` without `--hard` and try "
-            "again. The kernel may then die.",
+            advice,
             self._allowed,
         )
 

@@ -292,6 +292,13 @@ def test_a_loss_that_is_trained_on_is_detached_only_where_it_is_stored(kernel):
     assert found["autograd-graph"]["fix"] == "losses.append(loss.detach())"
 
 
+@pytest.mark.parametrize("use", ["(counts[:9] ** 2).mean()", "np.square(counts[:9])"])
+def test_no_code_is_offered_that_would_overflow_the_users_arithmetic(kernel, use):
+    found = kernel.tidy().findings(f"counts = rng.integers(0, 100, 15 * MIB)\nn = {use}")
+    assert found["wide-dtype"]["fix"] is None
+    assert "wrong results" in found["wide-dtype"]["advice"]
+
+
 def test_a_fix_for_polars(kernel):
     """Its allocator keeps what a join needed on the way, so the result's own size is compared."""
     kernel.tidy(

@@ -80,6 +80,7 @@ def test_a_size_is_the_bound_and_other_errors_get_no_word(hard):
     hard.do("np.ones(35 * MIB).sum()")
     size = hard.last()["host"]["after_bytes"] // MIB + 100
     assert not hard.run(f"%memguard {size} MiB --hard\nnp.empty(35 * MIB)").ok
+    assert f"You set the guard at {size} MiB" in hard.last()["findings"][1]["advice"]
     assert hard.run("1 / 0").reports == []
 
 
@@ -185,7 +186,7 @@ def test_where_the_limit_is_ignored_it_says_so_and_still_interrupts(shared):
     )
     assert "--hard does not work here: this system does not enforce" in result.stream("stderr")
     assert "stops a cell at 540 MiB" in result.stream()
-    assert shared.do("%memguard off").outputs == []
+    assert shared.do("%memguard off").stream() == "The guard is off.\n"
 
 
 def test_it_gives_way_to_polars_and_leaves_nothing_behind():

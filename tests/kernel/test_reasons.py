@@ -22,7 +22,7 @@ REASONS = {
         "series = rng.random(150_000)",
         "x = np.array([series[n : n + 100] for n in range(len(series) - 100)])",
         "blow-up",
-        "each row 100 times",
+        "each row is stored 100 times",
         "x = rng.random((len(series), 100))",
     ),
     "a pivot": (

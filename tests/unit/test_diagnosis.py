@@ -54,6 +54,22 @@ def test_a_small_unheld_rise_is_no_leak_if_it_may_be_garbage(blocks, leaks):
     assert [finding.code for finding in diagnose(case)] == ["steady-growth"] * leaks
 
 
+@pytest.mark.parametrize(
+    ("body", "said", "unsaid"),
+    [
+        ("work()", "try `gc.collect()`", "figure"),
+        ("work(); collector.collect()", "a library probably keeps it", "try `gc.collect()`"),
+        ("draw.figure(); draw.close()", "one figure before the loop", "gc.collect"),
+    ],
+)
+def test_advice_for_a_rise_without_a_holder_follows_the_loop(body, said, unsaid):
+    samples = [LoopSample(i, i, {"host": 40 * i * MIB, "heap": 40 * i * MIB}) for i in range(10)]
+    trace = Trace(host=level(0.36), source=f"for n in range(9):\n    {body}")
+    heap = HeapChange(imports={"collector": "gc", "draw": "matplotlib.pyplot"})
+    (finding,) = diagnose(Case(trace, heap, loops=[Loop(1, samples)]))
+    assert said in finding.advice and unsaid not in finding.advice
+
+
 def losses(length, graph_mebibytes, partial):
     sizes = {"cpu": graph_mebibytes * MIB}
     inner = Part("log.losses", "list", sizes=sizes, length=length, partial=partial)

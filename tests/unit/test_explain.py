@@ -99,6 +99,19 @@ def test_the_cause_decides_the_first_fix(figures, cause, first_fix):
     assert (told.cause, first_fix in told.advice.split("\n")[0]) == (cause, True)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The kernel for My plots.ipynb appears to have died. It will restart automatically.",
+        "The Kernel crashed while executing code in the current cell or a previous cell.",
+    ],
+)
+def test_an_editors_word_of_a_crash_leads_to_memcrash(text):
+    told = mm.explain(text)
+    assert (told.certain, told.cause) == (False, None)
+    assert told.advice.startswith("1. Run `%memcrash`")
+
+
 def test_cell_line_and_layer():
     told = mm.explain(
         "OOM when allocating tensor with shape[2,128,128,64] and type float on /device:GPU:0\n"

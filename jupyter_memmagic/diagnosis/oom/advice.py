@@ -13,10 +13,16 @@ from jupyter_memmagic.records.census import Part
 
 _FRAMEWORKS = ("torch", "torch-directml", "tensorflow", "keras", "jax")
 _USUAL_LENGTH = 4096
+_AFTER_A_CRASH = (
+    "Run `%memcrash`. If this extension was loaded in the kernel that died, it says why.",
+    "Otherwise run `%memguard`, then run the cell again with `%%memtrace` on top.",
+)
 
 
 def advise(message: Message, cause: str | None, device: str | None, pile: Part | None) -> list[str]:
     """Return the fixes, the best first."""
+    if message.kind == forms.KERNEL_DIED:
+        return list(_AFTER_A_CRASH)
     if of_workers := list(_for_workers(message, cause)):
         return of_workers
     facts, place = _facts(message, device), useful_place(message)

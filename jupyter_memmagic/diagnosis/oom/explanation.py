@@ -112,6 +112,8 @@ def _opening(message: Message, device: str | None) -> str:
     )
     if message.kind == forms.KILLED:
         text = "A worker process was killed, possibly because RAM ran out"
+    elif message.kind == forms.KERNEL_DIED:
+        text = "The kernel died, possibly because RAM ran out"
     else:
         text = f"{library} {'' if message.certain else 'possibly '}ran out of {memory}"
     if place := useful_place(message):
@@ -181,6 +183,11 @@ def _evidence(
         )
     elif capacity:
         yield f"{format_size(space.free or 0)} of {capacity} is free now."
+        if message.device == forms.HOST and message.requested is not None:
+            yield (
+                "So either a lower limit refused it, such as `%memguard --hard`, or memory was "
+                "freed after the error."
+            )
     elif message.requested is not None and message.requested < GIB // 2:
         yield "That request is not large, so the memory was already nearly full."
 

@@ -13,7 +13,7 @@ OWN_LIMIT, SPILL, RESULT, STORE = "library-limit", "spill", "result", "store"
 BROADCAST, OVERHEAD = "broadcast", "overhead"
 CACHE, CARD_TAKEN, DISPATCH = "cache", "card-taken", "dispatch"
 OWN_LIMITS = (OWN_LIMIT, SPILL, RESULT, STORE, BROADCAST, OVERHEAD, CACHE)
-RUST = "rust"
+RUST, KERNEL_DIED = "rust", "kernel-died"
 
 SIZE = r"(\d[\d,]{0,26}(?:\.\d{0,9})?(?:e\+?\d\d?)?)([kmgtpe]i?b|bytes?|b)"
 
@@ -179,5 +179,13 @@ FORMS = (
         r"|(?:(?:lightgbm|xgboost|catboost|runtime)error.{0,80}|status message:) bad allocation",
         None,
         HOST,
+    ),
+    # What Jupyter and VS Code show after a crash.
+    _form(
+        r"kernel.{0,300}appears to have died|the kernel crashed while executing",
+        "python",
+        HOST,
+        certain=False,
+        kind=KERNEL_DIED,
     ),
 )

@@ -4,7 +4,7 @@ import ast
 
 from jupyter_memmagic.diagnosis.code import edits
 from jupyter_memmagic.diagnosis.code.program import calls_any
-from jupyter_memmagic.diagnosis.code.sites import called_name
+from jupyter_memmagic.diagnosis.code.sites import called_name, receiver
 from jupyter_memmagic.diagnosis.lines import rise_of
 from jupyter_memmagic.diagnosis.reasons.scene import Result, Scene
 from jupyter_memmagic.diagnosis.remedy import Remedy
@@ -14,6 +14,7 @@ from jupyter_memmagic.records.value import Outline
 
 _INTEGERS = (("uint8", 1, 0, 255), ("int8", 1, -128, 127), ("int16", 2, -(2**15), 2**15 - 1))
 _TAKE_DTYPE = {"array", "asarray", "zeros", "ones", "empty", "full", "loadtxt", "to_numpy"}
+_OVERFLOWING = {"square", "power", "dot", "matmul", "einsum", "add", "subtract", "multiply", "diff"}
 _DIGITS = "float32 keeps about 7 digits, so results change slightly."
 
 
@@ -71,7 +72,7 @@ def wider_than_its_values(scene: Scene) -> Finding | None:
         found = (
             _scaled_bytes(result, cells)
             if sample.is_scaled_bytes
-            else _whole_numbers(result, cells)
+            else _whole_numbers(scene, result, cells)
         )
         if found and scene.is_worth(0.75 * result.value.bytes * sample.share / result.share_seen):
             summary = f"{result.opening}. {found[0]}{_gathered_where(scene)}"
@@ -116,7 +117,7 @@ def _scaled_bytes(result: Result, cells: Outline) -> tuple[str, Remedy]:
     )
 
 
-def _whole_numbers(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
+def _whole_numbers(scene: Scene, result: Result, cells: Outline) -> tuple[str, Remedy] | None:
     low, high = result.value.sample.whole_range or (0, 2**62)
     for dtype, size, least, most in _INTEGERS:
         if least <= low and high <= most and 4 * size <= cells.item_bytes:
@@ -124,12 +125,52 @@ def _whole_numbers(result: Result, cells: Outline) -> tuple[str, Remedy] | None:
                 f"The values that we checked are all whole numbers, from {low:,} to {high:,}, "
                 f"stored as {cells.dtype}."
             )
-            advice = (
-                f"Store them as {dtype}, and convert each batch or piece before you compute with "
-                f"it. In {dtype}, results outside {least:,} to {most:,} come out wrong."
+            risk = (
+                f"calculating in {dtype} gives wrong results outside {least:,} to {most:,}, with "
+                "no error"
             )
-            return why, _retyped(result, dtype, size, advice)
+            if not _is_calculated_with(scene, result.value.name):
+                advice = (
+                    f"Store them as {dtype}. Be careful: {risk}. So convert each batch or piece "
+                    "to a larger type before you calculate with it."
+                )
+                return why, _retyped(result, dtype, size, advice)
+            advice = (
+                f"Store them as {dtype} only if you convert each batch or piece to a larger type "
+                f"before you calculate with it. Your code does arithmetic on them, and {risk}."
+            )
+            return why, Remedy(advice)
     return None
+
+
+def _is_calculated_with(scene: Scene, name: str) -> bool:
+    """Whether the user's code does arithmetic on it that could overflow a small integer."""
+    for site in scene.program.mentioning(name):
+        for node in (site.node, *site.expressions):
+            sides: list[ast.expr | None] = []
+            if isinstance(node, ast.BinOp | ast.AugAssign | ast.UnaryOp):
+                is_safe = isinstance(node.op, ast.Div | ast.Not)
+                sides = (
+                    []
+                    if is_safe
+                    else [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
+                )
+            elif isinstance(node, ast.Call) and called_name(node) in _OVERFLOWING:
+                sides = [receiver(node), *node.args]
+            if any(_is_or_indexes(side, name) for side in sides):
+                return True
+    return False
+
+
+def _is_or_indexes(node: ast.expr | None, name: str) -> bool:
+    return node is not None and (
+        ast.unparse(node) == name
+        or (
+            isinstance(node, ast.Subscript | ast.Attribute)
+            and getattr(node, "attr", "T") == "T"
+            and _is_or_indexes(node.value, name)
+        )
+    )
 
 
 def wider_than_its_source(scene: Scene) -> Finding | None:

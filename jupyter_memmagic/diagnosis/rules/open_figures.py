@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.diagnosis.lines import heaviest_line
+from jupyter_memmagic.diagnosis.unheld import REUSE_FIGURE
 from jupyter_memmagic.records.case import Case
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.holder import OPEN_FIGURES
@@ -17,7 +18,8 @@ def find(case: Case) -> Iterator[Finding]:
             "open-figures",
             f"{after} matplotlib figures were open at the end of this cell, {after - before} of "
             "them new. pyplot keeps each one, with its data, until it is closed.",
-            "Call `plt.close()` after you show or save a figure. `plt.close('all')` closes all.",
+            f"Call `plt.close()` after you show or save a figure. {REUSE_FIGURE} To get the "
+            "memory back now, run `plt.close('all')` and then `%memfree`.",
             max(0, case.trace.host.delta_bytes or 0) or None,
             OPEN_FIGURES,
             heaviest_line(case.trace),

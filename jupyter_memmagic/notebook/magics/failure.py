@@ -68,6 +68,7 @@ class FailureMagics(Magics):
         text = " ".join(item.value for item in items if item.option is None)
         if text.lower() == "off":
             self._alarms.stop_guard()
+            print("The guard is off.")
             return
         text = "90%" if text.lower() in ("", "on") else text
         limit = self._tracer.limit()
