@@ -17,7 +17,8 @@ from jupyter_memmagic.records.usage import Usage
 
 _AGAIN_BYTES, _KEPT_BYTES, _SPIKE_BYTES = 32 * MIB, 64 * MIB, 256 * MIB
 _NEAR = 0.8
-_CLIMB_S, _STRETCHES = 2.0, 8
+_CLIMB_S, _CALL_CLIMB_S, _IMPORT_CLIMB_S = 2.0, 10.0, 30.0
+_STRETCHES = 8
 _CELLS_REMEMBERED = 500
 _TRACING = (
     "Run the cell with `%%memtrace` to see which line takes the memory, what holds it, and "
@@ -53,9 +54,7 @@ class Suspicions:
             statements = _statements(trace.source)
             if any(map(_loops, statements)):
                 return [_hint("loop", f"It has a loop, and kept {size}.", kept)]
-            imports = any(isinstance(one, ast.Import | ast.ImportFrom) for one in statements)
-            # Importing a large library climbs too, for some seconds.
-            if _climbs(trace.timeline.get(figure), _CLIMB_S * (15 if imports else 1)):
+            if _climbs(trace.timeline.get(figure), _shortest_climb_s(statements)):
                 return [
                     _hint("climb", f"Memory rose the whole time, and the cell kept {size}.", kept)
                 ]
@@ -104,6 +103,15 @@ def _loops(node: ast.AST) -> bool:
         return False
     is_loop = isinstance(node, ast.For | ast.AsyncFor | ast.While)
     return is_loop or any(map(_loops, ast.iter_child_nodes(node)))
+
+
+def _shortest_climb_s(statements: list[ast.stmt]) -> float:
+    """Return how long memory must rise. An import or a `read_csv` also rises for some seconds."""
+    if any(isinstance(one, ast.Import | ast.ImportFrom) for one in statements):
+        return _IMPORT_CLIMB_S
+    nodes = (node for one in statements for node in ast.walk(one))
+    repeats = any(isinstance(node, ast.comprehension) for node in nodes)
+    return _CLIMB_S if repeats else _CALL_CLIMB_S
 
 
 def _climbs(curve: Curve | None, least_s: float) -> bool:

@@ -286,10 +286,11 @@ def test_joining_once_gives_the_same_result(kernel, empty, join):
 
 def test_a_loss_that_is_trained_on_is_detached_only_where_it_is_stored(kernel):
     found = kernel.tidy("losses = []").findings(
-        "for step in range(4):\n    loss = net(batch).mean()\n    losses.append(loss)\n"
+        "for step in range(8):\n    loss = net(batch).mean()\n    losses.append(loss)\n"
         "    loss.backward(retain_graph=True)"
     )
     assert found["autograd-graph"]["fix"] == "losses.append(loss.detach())"
+    assert "would fill" not in found["steady-growth"]["summary"]  # The cause comes first.
 
 
 @pytest.mark.parametrize("use", ["(counts[:9] ** 2).mean()", "np.square(counts[:9])"])

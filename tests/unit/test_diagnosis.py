@@ -5,6 +5,7 @@ import random
 import pytest
 
 from jupyter_memmagic.diagnosis.findings import diagnose
+from jupyter_memmagic.diagnosis.suspicion import Suspicions
 from jupyter_memmagic.diagnosis.trend import steady_rise
 from jupyter_memmagic.records.case import Case, HeapChange, Loop, LoopSample, Stretch
 from jupyter_memmagic.records.census import Census, Part
@@ -94,6 +95,14 @@ def test_an_old_graph_that_was_counted_in_part_is_not_the_new_cells(before, blam
 
 def level(gibibytes):
     return Usage(0, int(gibibytes * GIB), int(gibibytes * GIB))
+
+
+@pytest.mark.parametrize(("seconds", "hints"), [(4, []), (20, ["climb"])])
+def test_one_call_that_loads_for_a_few_seconds_gets_no_hint(seconds, hints):
+    curve = Curve.of((seconds * i / 24, i * 4 * MIB) for i in range(25))
+    trace = Trace(source="table = read('sales.csv')", timeline={"host": curve})
+    found = Suspicions().about(trace, {"host": level(0.1)}, is_traced=False)
+    assert [hint.code for hint in found] == hints
 
 
 def card(device, process, name, tensors, reserved=None, others=0, **state):

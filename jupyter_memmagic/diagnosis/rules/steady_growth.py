@@ -23,6 +23,8 @@ CODE = "steady-growth"
 # Without a rise to show for it, a hidden keeper must have gained this much.
 _HOLDER_ALONE_BYTES = 48 * MIB
 _LARGE_CACHE_BYTES = 200 * MIB
+# The limit is far if the free memory is this many times the rise.
+_FAR = 10
 
 
 def find(case: Case) -> Iterator[Finding]:
@@ -109,6 +111,9 @@ def _describe(
     # What a function held has gone with it, so the free memory says nothing of its loop.
     is_freed = pile and pile.function and case.trace.status == "ok"
     free = None if is_freed else room(case, rise.figure)
+    # The finding about a graph follows this one and names the cause, which matters more.
+    if holder and not how and free is not None and free > _FAR * rise.trend.rise:
+        free = None
     sentences = [summary, how, "" if free is None else _room_left(rise, free)]
     return remedy.finding(CODE, " ".join(filter(None, sentences)), each, holder, rise.line)
 
