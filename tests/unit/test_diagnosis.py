@@ -5,6 +5,7 @@ import random
 import pytest
 
 from jupyter_memmagic.diagnosis.findings import diagnose
+from jupyter_memmagic.diagnosis.suspicion import Suspicions
 from jupyter_memmagic.diagnosis.trend import steady_rise
 from jupyter_memmagic.records.case import Case, HeapChange, Loop, LoopSample, Stretch
 from jupyter_memmagic.records.census import Census, Part
@@ -54,6 +55,22 @@ def test_a_small_unheld_rise_is_no_leak_if_it_may_be_garbage(blocks, leaks):
     assert [finding.code for finding in diagnose(case)] == ["steady-growth"] * leaks
 
 
+@pytest.mark.parametrize(
+    ("body", "said", "unsaid"),
+    [
+        ("work()", "try `gc.collect()`", "figure"),
+        ("work(); collector.collect()", "a library probably keeps it", "try `gc.collect()`"),
+        ("draw.figure(); draw.close()", "one figure before the loop", "gc.collect"),
+    ],
+)
+def test_advice_for_a_rise_without_a_holder_follows_the_loop(body, said, unsaid):
+    samples = [LoopSample(i, i, {"host": 40 * i * MIB, "heap": 40 * i * MIB}) for i in range(10)]
+    trace = Trace(host=level(0.36), source=f"for n in range(9):\n    {body}")
+    heap = HeapChange(imports={"collector": "gc", "draw": "matplotlib.pyplot"})
+    (finding,) = diagnose(Case(trace, heap, loops=[Loop(1, samples)]))
+    assert said in finding.advice and unsaid not in finding.advice
+
+
 def losses(length, graph_mebibytes, partial):
     sizes = {"cpu": graph_mebibytes * MIB}
     inner = Part("log.losses", "list", sizes=sizes, length=length, partial=partial)
@@ -78,6 +95,14 @@ def test_an_old_graph_that_was_counted_in_part_is_not_the_new_cells(before, blam
 
 def level(gibibytes):
     return Usage(0, int(gibibytes * GIB), int(gibibytes * GIB))
+
+
+@pytest.mark.parametrize(("seconds", "hints"), [(4, []), (20, ["climb"])])
+def test_one_call_that_loads_for_a_few_seconds_gets_no_hint(seconds, hints):
+    curve = Curve.of((seconds * i / 24, i * 4 * MIB) for i in range(25))
+    trace = Trace(source="table = read('sales.csv')", timeline={"host": curve})
+    found = Suspicions().about(trace, {"host": level(0.1)}, is_traced=False)
+    assert [hint.code for hint in found] == hints
 
 
 def card(device, process, name, tensors, reserved=None, others=0, **state):
@@ -117,7 +142,7 @@ def test_growth_on_a_gpu_and_in_workers():
     trace = Trace(gpus=[card(3, 3, "torch", 2, 2)], timeline={"children": children})
     on_gpu, in_workers = diagnose(Case(trace, loops=[Loop(2, samples)]))
     assert (on_gpu.bytes, on_gpu.line, in_workers.bytes) == (100 * MIB, 2, 10 * MIB)
-    assert "133 more iterations" in on_gpu.summary
+    assert "loop has ended, but about 133 more iterations would" in on_gpu.summary
     assert in_workers.summary.startswith("The workers' memory")
 
 
