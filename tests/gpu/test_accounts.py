@@ -97,4 +97,4 @@ def test_only_what_the_cell_makes_anew_is_deleted_for_a_retry(card_kernel, cell,
 def test_under_a_memory_fraction_the_share_is_what_ran_out(card_kernel):
     card_kernel.do(opening("cpu", 0) + "torch.cuda.set_per_process_memory_fraction(0.25)")
     report = card_kernel.run("kept = [torch.ones(2**24) for _ in range(4)]").report
-    assert "The 192 MiB of PyTorch's allowed share had too little left" in report
+    assert "PyTorch's allowed share has 192 MiB in all, and had too little left" in report

@@ -6,9 +6,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_magic, magics_class
 
-from jupyter_memmagic.failures import hard_guard
 from jupyter_memmagic.failures.crashes import find_crashes, of_this_notebook
-from jupyter_memmagic.failures.guard import Guard, Threshold
 from jupyter_memmagic.notebook import output
 from jupyter_memmagic.notebook.alarms import Alarms
 from jupyter_memmagic.notebook.magics.options import Syntax
@@ -64,6 +62,9 @@ class FailureMagics(Magics):
         one library call, such as a merge or making a huge array. ``--hard`` can, on Linux.
         It takes a share or a size too, as in ``%memguard --hard 80%``.
         """
+        from jupyter_memmagic.failures import hard_guard
+        from jupyter_memmagic.failures.guard import Guard, Threshold
+
         items = list(Syntax("memguard", ("--hard",)).items(line))
         text = " ".join(item.value for item in items if item.option is None)
         if text.lower() == "off":
