@@ -1,5 +1,6 @@
 // @vitest-environment jsdom
 import { afterEach, describe, expect, it, vi } from "vitest";
+import type { Actions } from "../src/view/actions";
 import { strengthOf, usageSoFar } from "../src/view/badge";
 import { largestCells } from "../src/view/cells";
 import { alignLines, withRoom } from "../src/view/chart";
@@ -38,9 +39,9 @@ function answer(journal: Partial<Journal> | null, pid = 7): Answer {
   };
 }
 
-function draw(store: Store): HTMLElement {
+function draw(store: Store, actions: Actions = {}): HTMLElement {
   const host = document.createElement("div");
-  const view = new View(host, store);
+  const view = new View(host, store, actions);
   view.setVisible(true);
   view.setVisible(false);
   return host;
@@ -173,6 +174,15 @@ describe("the view", () => {
     expect(draw(store).querySelector("[data-metric=age]")).toBeNull();
     clock += 12;
     expect(draw(store).querySelector("[data-metric=age]")?.textContent).toContain("12 s");
+  });
+
+  it("links a cell that is named at the start of a sentence too", () => {
+    const store = new Store("k");
+    const items = [{ code: "x", summary: "Cell 3 kept it.", advice: "Change cell 3, not cell 9." }];
+    const cells = [{ id: 1, began: 1, ended: 2, execution_count: 3 }];
+    store.receive(answer({ state: { findings: { items } }, cells }));
+    const links = draw(store, { reveal: () => {} }).querySelectorAll(".mm-finding .mm-link");
+    expect([...links].map((link) => link.textContent)).toEqual(["Cell 3", "cell 3"]);
   });
 
   it("keeps users' text as text", () => {

@@ -7,7 +7,7 @@ import { insertCell, revealCell, runTraced } from "./cells";
 import { ask } from "./kernels";
 import type { Monitor } from "./monitor";
 
-/** Those that need no notebook. */
+/** Returns the actions that need no open notebook. */
 export function serverActions(app: JupyterFrontEnd): Actions {
   const { sessions, kernels } = app.serviceManager;
   return {
@@ -20,6 +20,7 @@ export function serverActions(app: JupyterFrontEnd): Actions {
   };
 }
 
+/** Returns all actions, for one view of a notebook. */
 export function notebookActions(
   app: JupyterFrontEnd,
   panel: NotebookPanel,

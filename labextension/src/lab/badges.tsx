@@ -1,4 +1,4 @@
-/** Puts badges and the crash report on one notebook's cells. They are no part of its model. */
+/** Puts badges and the crash report on one notebook's cells. They are never saved in its file. */
 
 import type { Cell as CellWidget } from "@jupyterlab/cells";
 import type { NotebookPanel } from "@jupyterlab/notebook";
@@ -20,7 +20,7 @@ class Strip extends Widget {
     super();
     this.addClass("mm-view");
     this.addClass(`mm-after-${place}`);
-    // The notebook's own keys would act on the cell.
+    // Or a key pressed on our buttons would also trigger the notebook's shortcuts.
     this.node.dataset.lmSuppressShortcuts = "true";
     void cell.ready.then(() => {
       if (this.isDisposed || cell.isDisposed) return;
@@ -31,7 +31,7 @@ class Strip extends Widget {
     });
   }
 
-  /** It draws only when the `state` has changed. */
+  /** Draws the content, unless `state` is the same as last time. */
   draw(state: unknown, content: ComponentChildren): void {
     const shown = JSON.stringify(state);
     if (shown === this.shown) return;
@@ -103,7 +103,7 @@ export class Badges {
     }
   }
 
-  /** Most answers bring only a sample, which no badge shows unless its cell is running. */
+  /** Draws if a badge may have changed. A new sample changes only a running cell's. */
   private drawIfChanged(): void {
     const { journal, running, crash, recording } = this.scope.store;
     const { findings, hints, variables, guard } = journal?.state ?? {};
@@ -114,6 +114,7 @@ export class Badges {
     this.draw();
   }
 
+  /** Returns what to show on each cell: its last run, and the crash if it died there. */
   private marks(): Map<CellWidget, Marks> {
     const { store } = this.scope;
     const { widgets } = this.panel.content;

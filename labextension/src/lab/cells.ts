@@ -8,11 +8,11 @@ import type { Crash } from "../view/protocol";
 import type { Store } from "../view/store";
 import { ask, kernelOf } from "./kernels";
 
-const SETTLING_MS = 500;
-const LONGEST_MS = 60_000;
+const KEEP_AFTER_BUILT_MS = 500;
+const KEEP_AT_MOST_MS = 60_000;
 const GONE = "That cell is no longer in this notebook.";
 
-/** A cell loses its id when it is cut and pasted, or saved in an old format. */
+/** Matches a cell by its text. It loses its id when cut and pasted, or saved in an old format. */
 function isSameCode(model: ICellModel, { execution_count, source, title }: CellRef): boolean {
   if (model.type !== "code") return false;
   if (source) return model.sharedModel.getSource() === source;
@@ -40,7 +40,10 @@ async function select(panel: NotebookPanel, index: number): Promise<void> {
   if (notebook.activeCell) keepInView(notebook.activeCell.node, built);
 }
 
-/** After a reload, cells are still being built and push this one away. The user can end it. */
+/**
+ * Keeps scrolling to a cell until those above it are built, or the user takes over.
+ * After a reload they grow one by one, and would push it out of sight.
+ */
 function keepInView(cell: HTMLElement, built: Promise<unknown>): void {
   const over = new AbortController();
   const timer = window.setInterval(() => {
@@ -51,8 +54,8 @@ function keepInView(cell: HTMLElement, built: Promise<unknown>): void {
     });
   }, 100);
   over.signal.addEventListener("abort", () => window.clearInterval(timer));
-  void built.then(() => window.setTimeout(() => over.abort(), SETTLING_MS));
-  window.setTimeout(() => over.abort(), LONGEST_MS);
+  void built.then(() => window.setTimeout(() => over.abort(), KEEP_AFTER_BUILT_MS));
+  window.setTimeout(() => over.abort(), KEEP_AT_MOST_MS);
   for (const type of ["wheel", "pointerdown", "keydown", "touchmove"]) {
     window.addEventListener(type, () => over.abort(), { capture: true, signal: over.signal });
   }
@@ -64,7 +67,7 @@ export function revealCell(panel: NotebookPanel, run: CellRef): void {
   else void select(panel, index);
 }
 
-/** The new cell is not run. */
+/** Inserts a code cell below a run's cell, or else below the active one. It is not run. */
 export function insertCell(panel: NotebookPanel, source: string, below: CellRef): void {
   const found = cellFinder(panel)(below);
   const index = (found < 0 ? panel.content.activeCellIndex : found) + 1;
@@ -76,7 +79,7 @@ export function insertCell(panel: NotebookPanel, source: string, below: CellRef)
   void select(panel, index);
 }
 
-/** The kernel is told to trace the cell's next run, so its text stays as it is. */
+/** Runs a cell again, traced. The kernel is told beforehand, so the cell's text stays as it is. */
 export async function runTraced(panel: NotebookPanel, run: CellRef): Promise<void> {
   const cell = panel.content.widgets[cellFinder(panel)(run)];
   if (!cell) throw new Error(GONE);
@@ -88,7 +91,7 @@ export async function runTraced(panel: NotebookPanel, run: CellRef): Promise<voi
   await NotebookActions.run(panel.content, panel.sessionContext);
 }
 
-/** A crash with no cell to stand under is only in the sidebar, which may be closed. */
+/** Shows a notification for a crash that has no cell, since the sidebar may be closed. */
 export function notifyOfCrashesWithNoCell(
   panel: NotebookPanel,
   store: Store,

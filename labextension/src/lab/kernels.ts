@@ -27,31 +27,31 @@ async function execute(
     memmagic: { ...request },
   });
   const reply = await future.done.catch(() => {
-    throw new Error("The kernel ended before it answered.");
+    throw new Error("The kernel stopped before it could answer.");
   });
   return reply.content;
 }
 
 /**
- * If the notebook `loadsItself`, IPython is not told, or its `%load_ext` would answer that the
- * extension is already loaded.
+ * Loads the extension in a kernel. If the notebook `loadsItself`, it is left out of IPython's list
+ * of extensions, or the notebook's `%load_ext` would answer that it is already loaded.
  */
 export async function startRecording(kernel: Connection, loadsItself: boolean): Promise<void> {
   const content = await execute(kernel, { code: loadsItself ? LOAD_UNLISTED : LOAD });
   if (content.status !== "error") return;
   throw new Error(
     content.ename === "ModuleNotFoundError"
-      ? "jupyter_memmagic is not installed in this kernel’s environment."
-      : `Recording needs an IPython kernel. It answered ${content.ename}: ${content.evalue}`,
+      ? "This kernel does not have jupyter_memmagic. Install it in the kernel’s Python environment."
+      : `Recording could not start. It needs an IPython kernel. The error was ${content.ename}: ${content.evalue}`,
   );
 }
 
-/** The request travels as the message's metadata, so no name in it is ever part of code. */
+/** Asks the kernel to act. The request is sent as metadata, so no name in it becomes code. */
 export async function ask(kernel: Connection, request: Request): Promise<Reply> {
   const content = await execute(kernel, { code: "", user_expressions: { reply: SERVE } }, request);
   if (content.status !== "ok")
-    return { error: "An earlier cell failed, so this was skipped. Try again." };
+    return { error: "The kernel skipped this because a cell failed just before. Try again." };
   const { data, ename } = content.user_expressions.reply as unknown as Evaluated;
-  const error = `The kernel answered ${ename}. Is its jupyter_memmagic up to date?`;
+  const error = `This failed with ${ename}. Update jupyter_memmagic in the kernel’s Python environment.`;
   return data?.["application/json"] ?? { error };
 }

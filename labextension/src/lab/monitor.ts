@@ -18,11 +18,12 @@ export class Monitor {
   private wasRecording = false;
   private restarting = false;
   private retry: number | undefined;
+  /** Counts the requests for a crash, so that an outdated answer is dropped. */
   private looks = 0;
   /** The kernel under whose id the crash was found. It may have been shut down since. */
   private foundUnder = "";
-  /** What the server last told of the process. When that changes, it may have died. */
-  private life = "";
+  /** What the server last said about the process. When that changes, it may have died. */
+  private processState = "";
 
   constructor(
     private readonly context: NotebookPanel["context"],
@@ -49,7 +50,7 @@ export class Monitor {
   }
 
   setPace(pace: Parameters<Poller["setPace"]>[0]): void {
-    // Unseen, the user may unload the extension. The server is then the one to ask.
+    // While we do not poll, we would miss an `%unload_ext`. The server then says what to resume.
     if (pace === "off") this.wasRecording = false;
     this.poller.setPace(pace);
   }
@@ -66,18 +67,21 @@ export class Monitor {
     const response = await this.mark(crash, true);
     // With 404 its journal has been deleted, so it cannot come again.
     if (!response.ok && response.status !== 404) {
-      throw new Error(`The server could not note that (HTTP ${response.status}).`);
+      throw new Error(
+        `The report could not be dismissed: the server answered with HTTP error ${response.status}.`,
+      );
     }
     this.looks += 1;
     this.store.setCrash(null);
   }
 
+  /** Tells the server that a crash was shown, or dismissed. */
   private mark({ died_at }: Crash, dismissed: boolean): Promise<Response> {
     const body = JSON.stringify({ died_at, dismissed });
     return this.fetcher(`crashes/${this.foundUnder}?no_track_activity=1`, { method: "POST", body });
   }
 
-  /** An old crash under this name, in a cell that is not here, may be another file's. */
+  /** Whether the crash is this notebook's. An old one may be from another file of the same name. */
   private isOurs({ kernel_id, age_s, cell_id, source }: Crash): boolean {
     if (kernel_id === this.foundUnder || age_s < RECENT_S) return true;
     const { cells } = this.context.model.sharedModel;
@@ -109,14 +113,17 @@ export class Monitor {
   private onAnswer(): void {
     const { journal, kernel, problem } = this.store;
     if (journal) this.wasRecording = journal.state.exit?.reason !== "unload";
-    const life = `${kernel?.pid} ${journal?.state.exit?.reason} ${problem}`;
-    if (life !== this.life) {
-      this.life = life;
+    const processState = `${kernel?.pid} ${journal?.state.exit?.reason} ${problem}`;
+    if (processState !== this.processState) {
+      this.processState = processState;
       void this.lookForCrash();
     }
   }
 
-  /** It does not wait where it need not, to be ahead of the cells of "Restart and Run All". */
+  /**
+   * Starts recording after a restart, or in a new kernel if the setting says so.
+   * After a restart it awaits nothing first, to get ahead of the cells of "Restart and Run All".
+   */
   private recordIfWanted(): void {
     const isPython = async () => (await this.kernel?.spec)?.language === "python";
     const attempt = async () => {
@@ -126,7 +133,7 @@ export class Monitor {
     attempt().catch(() => undefined);
   }
 
-  /** The server has the truth, also of what happened while this page was away. */
+  /** Asks the server for the last crash, which may have happened while this page was closed. */
   private async lookForCrash(): Promise<void> {
     const { kernel } = this;
     if (!kernel || this.context.isDisposed) return;
@@ -143,7 +150,7 @@ export class Monitor {
       if (look !== this.looks) return;
       this.foundUnder = kernel.id;
       const crash = answer.crash && this.isOurs(answer.crash) ? answer.crash : null;
-      // Or the kernel would tell of it too, in the output of its next cell.
+      // Mark it as shown, or the kernel would report it again under its next cell.
       if (crash && !crash.dismissed && crash.died_at !== this.store.crash?.died_at)
         this.mark(crash, false).catch(() => undefined);
       this.store.setCrash(crash);

@@ -15,7 +15,7 @@ export function placeOf(bundle: Bundle): "cell" | "sidebar" | "dock" | undefined
   return (bundle[MIME_TYPE] as { place?: "cell" | "sidebar" | "dock" } | undefined)?.place;
 }
 
-/** One type of a bundle, drawn by the notebook's own renderer; null if it has none. */
+/** Draws one MIME type of a bundle with the notebook's own renderer. Null if it has none. */
 export function renderPart(panel: NotebookPanel, bundle: Bundle, type: string): Widget | null {
   const registry = panel.content.rendermime;
   if (!registry.getFactory(type)) return null;
@@ -25,8 +25,9 @@ export function renderPart(panel: NotebookPanel, bundle: Bundle, type: string): 
 }
 
 /**
- * The widget over its still summary. The style sheet shows the widget once it has drawn our
- * view, so that a saved notebook has the summary and not "model not found".
+ * An output with both the live widget and its "still": a static summary of the last reading.
+ * The style sheet shows the widget only once it has drawn our view, so that a saved notebook
+ * has the still and not "model not found".
  */
 class Output extends Panel implements IRenderMime.IRenderer {
   private bundle: Bundle = {};
@@ -83,7 +84,7 @@ class Output extends Panel implements IRenderMime.IRenderer {
   private createOpener(): Widget {
     const opener = new Widget({ node: document.createElement("button") });
     opener.addClass("mm-opener");
-    opener.node.textContent = "The live view is in the memory sidebar";
+    opener.node.textContent = "Show the live view in the memory sidebar";
     opener.node.addEventListener("click", this.open);
     return opener;
   }
@@ -104,6 +105,7 @@ function renewStills(panel: NotebookPanel): void {
   }
 }
 
+/** Has this notebook draw our outputs, and renew their stills whenever it is saved. */
 export function addRenderer(panel: NotebookPanel, open: () => void): void {
   // Not safe: an untrusted notebook must not start a widget, and gets the plain HTML.
   const factory = {

@@ -38,7 +38,7 @@ export class Sidebar extends Panel {
     return this.isVisible && !this.docked;
   }
 
-  /** Show a kernel's widget, or with null our own view. The caller owns the widget. */
+  /** Shows a kernel's widget, or with null our own view. The caller owns the widget. */
   dock(widget: Widget | null): void {
     if (widget === this.docked) return;
     if (this.docked && !this.docked.isDisposed) this.docked.hide();
@@ -66,7 +66,7 @@ export class Sidebar extends Panel {
   }
 }
 
-/** Notebook 7 restores no side panel. Each notebook has its own tab, which remembers for it. */
+/** Opens the sidebar again after a reload in Notebook 7, which restores no side panel itself. */
 export function restoreInNotebook7(app: JupyterFrontEnd, sidebar: Sidebar, open: () => void): void {
   if (app.name !== "Jupyter Notebook") return;
   const key = "jupyter-memmagic:sidebar";

@@ -5,14 +5,14 @@ import { formatSize } from "../view/format";
 import { readGpus, readHost } from "../view/readings";
 import type { Store } from "../view/store";
 
-const DIED = "Crash report";
+const CRASHED = "Crash report";
 
 function statusText(store: Store): string {
   const { resident, limit } = readHost(store);
-  if (resident === null || store.problem) return store.crash ? DIED : "";
+  if (resident === null || store.problem) return store.crash ? CRASHED : "";
   const gpu = readGpus(store).reduce((sum, { ours }) => sum + (ours ?? 0), 0);
   const ram = `RAM ${formatSize(resident)}${limit ? ` of ${formatSize(limit.bytes)}` : ""}`;
-  return [ram, gpu && `GPU ${formatSize(gpu)}`, store.crash && DIED].filter(Boolean).join(" · ");
+  return [ram, gpu && `GPU ${formatSize(gpu)}`, store.crash && CRASHED].filter(Boolean).join(" · ");
 }
 
 export class StatusItem extends Widget {

@@ -32,7 +32,7 @@ export class Watch {
     const place = placeOf(bundle);
     if (place !== "sidebar" && place !== "dock") return;
     const served = place === "sidebar" && (await this.isServed());
-    if (served) this.dismiss(bundle);
+    if (served) this.closeWidget(bundle);
     this.dock(served ? null : renderPart(this.panel, bundle, WIDGET_TYPE));
     this.changed(true);
   }
@@ -58,7 +58,7 @@ export class Watch {
   }
 
   /** Tells the kernel that nobody will look at its widget, so that it stops pushing. */
-  private dismiss(bundle: Bundle): void {
+  private closeWidget(bundle: Bundle): void {
     const kernel = kernelOf(this.panel);
     const { model_id } = bundle[WIDGET_TYPE] as { model_id: string };
     kernel?.sendShellMessage(

@@ -10,7 +10,7 @@ export type CellRef = Pick<Cell, "cell_id" | "execution_count" | "title"> & {
   source?: string | null;
 };
 
-/** The view has no button for one that is missing. */
+/** The actions on offer. The view leaves out the button of one that is missing. */
 export interface Actions {
   record?: (always: boolean) => Promise<void>;
   ask?: (request: Request) => Promise<Reply>;

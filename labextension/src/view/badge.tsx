@@ -21,6 +21,7 @@ export interface Marks {
   crash?: Crash;
 }
 
+/** Returns a running cell's figures, from the samples since it began. */
 export function usageSoFar({ began = 0, before_bytes: before }: Cell, journal: Journal): Usage {
   const points = (journal.curves.host ?? []).filter(([time]) => time > began);
   const now = points.at(-1)?.[1] ?? before;
@@ -30,7 +31,7 @@ export function usageSoFar({ began = 0, before_bytes: before }: Cell, journal: J
   return { ...sizes, delta_bytes: now - before, rise_bytes: peak - before, peak_exact: false };
 }
 
-/** A cell matters if it takes a tenth of the limit, or is large and near the notebook's largest. */
+/** Picks a badge's colour. Strong is a tenth of the limit, or large and half the largest cell. */
 export function strengthOf(size: number, largest: number, limit = Infinity): Marks["strength"] {
   if (size < NOTABLE_BYTES) return "faint";
   return size >= limit / 10 || size >= Math.max(LARGE_BYTES, largest / 2) ? "strong" : "plain";
@@ -48,14 +49,14 @@ function figures(host: Usage | undefined, gpu: Usage | null | undefined): string
   return parts.filter(Boolean).join(" · ") || NO_CHANGE;
 }
 
-function UsageLine({ name, usage }: { name: string; usage: Usage }) {
+function UsageLine({ name, usage, running }: { name: string; usage: Usage; running?: boolean }) {
   const { delta_bytes: delta, after_bytes: after, peak_bytes: peak, peak_exact } = usage;
-  const change = delta === null ? "unknown" : formatChange(delta) || "moved under 1 MiB";
+  const change = delta === null ? "unknown" : formatChange(delta) || "changed by under 1 MiB";
   return (
     <p>
-      <b>{name}</b> {change}
-      {after ? `, to ${formatSize(after)}` : ""}.
-      {peak ? ` At most ${formatSize(peak)}${peak_exact ? "" : " (sampled)"}.` : ""}
+      <b>{name}</b> {change}.
+      {after ? ` Total ${running ? "now" : "after the cell"}: ${formatSize(after)}.` : ""}
+      {peak ? ` Highest total: ${formatSize(peak)}${peak_exact ? "" : " or more"}.` : ""}
     </p>
   );
 }
@@ -66,11 +67,11 @@ function Details({ marks }: { marks: Marks }) {
   const seconds = (cell?.ended ?? 0) - (cell?.began ?? 0);
   return (
     <div class="mm-details" role="region" aria-label="Memory of this cell">
-      {host && <UsageLine name="RAM" usage={host} />}
+      {host && <UsageLine name="RAM" usage={host} running={Boolean(live)} />}
       {cell?.gpu && movement(cell.gpu) >= MIB && <UsageLine name="GPU" usage={cell.gpu} />}
       {cell && (
         <p class="mm-faint">
-          [{cell.execution_count ?? " "}]{" "}
+          The cell{" "}
           {live
             ? `is running${cell.line ? ` line ${cell.line}` : ""}.`
             : `ran for ${seconds < 1 ? "under 1 s" : formatDuration(seconds)}.`}
@@ -106,7 +107,7 @@ export function Badge(props: { marks: Marks; open: boolean; toggle: () => void }
       <button
         ref={button}
         class="memmagic-badge"
-        title="This cell’s memory. Click for details."
+        title="The memory that this cell kept, and the most that it needed while it ran (peak). Click for details."
         aria-expanded={open}
         data-delta-bytes={host?.delta_bytes ?? undefined}
         data-strength={strength}

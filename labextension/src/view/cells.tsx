@@ -8,11 +8,11 @@ import type { Cell } from "./protocol";
 const SHOWN = 8;
 
 /** The most that a cell needed above its start, in RAM or on a GPU. */
-export function riseOf({ host, gpu }: Cell): number {
+function riseOf({ host, gpu }: Cell): number {
   return Math.max(...[host, gpu].flatMap((one) => [one?.rise_bytes ?? 0, one?.delta_bytes ?? 0]));
 }
 
-/** Of a cell that ran again, only the last run counts. */
+/** Returns the cells that needed 1 MiB or more, the largest first. Only a cell's last run counts. */
 export function largestCells(cells: Cell[]): Cell[] {
   const last = new Map(cells.map((cell) => [cell.cell_id ?? cell.id, cell]));
   return [...last.values()]
@@ -49,7 +49,7 @@ export function Cells({ cells }: { cells: Cell[] }) {
           </button>
         </span>
       </h3>
-      {!shown.length && <p class="mm-faint">No cell has taken as much as 1 MiB.</p>}
+      {!shown.length && <p class="mm-faint">Every cell so far took less than 1 MiB.</p>}
       <ul>
         {shown.map((cell) => (
           <li key={cell.id}>

@@ -35,7 +35,7 @@ const GREY = "#858b93";
 const FAINT = "rgba(133, 139, 147, 0.16)";
 const BINARY_STEPS = Array.from({ length: 30 }, (_, power) => 2 ** (power + 18));
 
-/** uPlot needs one ascending time axis. Rows can share a time, and clocks can step back. */
+/** Puts the lines on one ascending time axis. Points can share a time, and clocks can step back. */
 export function alignLines(lines: Line[]): uPlot.AlignedData {
   const tables = lines.map(({ points }): uPlot.AlignedData => {
     const byTime = new Map<number, number>();
@@ -53,7 +53,7 @@ interface Label {
   cell: Cell;
 }
 
-/** Where labels collide, that of the running cell stays, or else of the one that rose most. */
+/** Drops labels that overlap. The running cell's stays, or else that of the cell that rose most. */
 export function withRoom(labels: Label[]): Label[] {
   const rank = ({ cell }: Label) =>
     cell.ended ? Math.max(cell.host?.rise_bytes ?? 0, cell.gpu?.rise_bytes ?? 0) : Number.MAX_VALUE;
@@ -184,7 +184,7 @@ export class Chart {
     });
   }
 
-  /** The labels stand above the plot, where uPlot does not listen. */
+  /** Returns the label under the pointer. Labels are above the plot, where uPlot does not listen. */
   private labelAt(plot: uPlot, { clientX, clientY }: MouseEvent): Label | undefined {
     if (clientY >= plot.over.getBoundingClientRect().top) return undefined;
     const x = (clientX - plot.root.getBoundingClientRect().left) * window.devicePixelRatio;

@@ -4,7 +4,10 @@ import { CellLink } from "./links";
 import { formatSize } from "./format";
 import type { Cluster, Worker } from "./protocol";
 
-const DEATHS: Record<string, string> = { killed: "killed for memory", lost: "lost" };
+const DEATHS: Record<string, string> = {
+  killed: "was killed for using too much memory",
+  lost: "disappeared during a task",
+};
 
 function WorkerRow({ worker }: { worker: Worker }) {
   const { address, name, status, bytes, limit_bytes: limit, execution_count: cell } = worker;
@@ -12,13 +15,13 @@ function WorkerRow({ worker }: { worker: Worker }) {
   if (death) {
     return (
       <p class="mm-finding" data-worker={status} title={address}>
-        Worker {name} was {death} at {formatSize(bytes)}
+        Worker {name} {death}
         {cell ? (
           <>
             , in or after cell <CellLink count={cell} />
           </>
         ) : null}
-        .
+        .{bytes ? ` It last had ${formatSize(bytes)}.` : ""}
       </p>
     );
   }
@@ -62,7 +65,7 @@ export function ClusterGauge({ cluster }: { cluster: Cluster }) {
       {worst.map((worker) => (
         <WorkerRow key={worker.address} worker={worker} />
       ))}
-      {spilled ? <p class="mm-faint">{formatSize(spilled)} spilled to disk.</p> : null}
+      {spilled ? <p class="mm-faint">The workers moved {formatSize(spilled)} to disk.</p> : null}
     </section>
   );
 }

@@ -6,9 +6,9 @@ import { formatDuration } from "./format";
 import { Sentence } from "./links";
 import { Report, usePrompt } from "./prompt";
 import type { Crash } from "./protocol";
-import { guardTask } from "./tools";
+import { GUARD_HINT, guardTask } from "./tools";
 
-/** Unless it is `whole`, it has only the verdict, and leads to the cell that has the rest. */
+/** Shows a crash: `whole` under its cell, and otherwise only the cause, with buttons for the rest. */
 export function CrashReport({ crash, whole }: { crash: Crash; whole?: boolean }) {
   const { store, actions } = useScope();
   const { ask, dismiss, reveal } = actions;
@@ -39,11 +39,11 @@ export function CrashReport({ crash, whole }: { crash: Crash; whole?: boolean })
         )}
         {!whole && (
           <button class="mm-button" aria-expanded={unfolded} onClick={() => setUnfolded(!unfolded)}>
-            Report
+            Details
           </button>
         )}
         {whole && canGuard && (
-          <button class="mm-button" onClick={() => start(guardTask(ask, true))}>
+          <button class="mm-button" title={GUARD_HINT} onClick={() => start(guardTask(ask, true))}>
             Turn guard on
           </button>
         )}

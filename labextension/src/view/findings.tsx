@@ -6,8 +6,8 @@ import { CellLink, cellNumbered, Sentence } from "./links";
 import type { Finding, JournalState } from "./protocol";
 
 const SHOWN = 3;
-/** The recorder keeps these up to date, so a cell's older word on them is left out. */
-const PASSING = ["near-limit", "swapping", "shared-memory-full"];
+/** These are shown from the recorder's live warnings, so a cell's older finding is left out. */
+const LIVE_WARNINGS = ["near-limit", "swapping", "shared-memory-full"];
 
 function Fix({ finding, code }: { finding: Finding; code: string }) {
   const { store, actions } = useScope();
@@ -17,7 +17,7 @@ function Fix({ finding, code }: { finding: Finding; code: string }) {
       await navigator.clipboard.writeText(code);
       setSaid("Copied.");
     } catch {
-      setSaid("This page may not copy. Select the code instead.");
+      setSaid("The browser did not allow copying. Select the code and copy it yourself.");
     }
   };
   const cell = cellNumbered(store, finding.execution_count) ?? finding;
@@ -39,8 +39,8 @@ function Fix({ finding, code }: { finding: Finding; code: string }) {
   );
 }
 
-/** A widget cannot run a cell, but it can have the kernel trace the user's next run of it. */
-function Offer({ hint }: { hint: Finding }) {
+/** Offers to trace a cell. A widget cannot run one, so it has the user's next run traced. */
+function TraceButton({ hint }: { hint: Finding }) {
   const { store, actions } = useScope();
   const [said, setSaid] = useState("");
   const { ask, runTraced } = actions;
@@ -61,7 +61,7 @@ function Offer({ hint }: { hint: Finding }) {
     <div class="mm-buttons">
       <button
         class="mm-button"
-        title="The cell’s code runs once more, as if it began with %%memtrace."
+        title="Measure the cell line by line, as %%memtrace does. Its code must run again for that."
         onClick={() => void trace().catch((error: Error) => setSaid(error.message))}
       >
         {runTraced ? "Run again traced" : "Trace its next run"}
@@ -71,7 +71,7 @@ function Offer({ hint }: { hint: Finding }) {
   );
 }
 
-/** Findings with one cause share their advice, which the last of them gives. */
+/** Lists findings, then hints. Neighbours with the same advice are joined, and give it once. */
 export function FindingList(props: { findings: Finding[]; hints: Finding[]; numbered?: boolean }) {
   const { findings, hints, numbered } = props;
   return (
@@ -102,7 +102,7 @@ export function FindingList(props: { findings: Finding[]; hints: Finding[]; numb
               </p>
             )}
             {!goesOn && fix && <Fix finding={one} code={fix} />}
-            {isHint && <Offer hint={one} />}
+            {isHint && <TraceButton hint={one} />}
           </li>
         );
       })}
@@ -112,7 +112,7 @@ export function FindingList(props: { findings: Finding[]; hints: Finding[]; numb
 
 export function Findings({ state }: { state: JournalState }) {
   const [all, setAll] = useState(false);
-  const ofCells = (state.findings?.items ?? []).filter(({ code }) => !PASSING.includes(code));
+  const ofCells = (state.findings?.items ?? []).filter(({ code }) => !LIVE_WARNINGS.includes(code));
   const findings = [...(state.warnings?.items ?? []), ...ofCells];
   const hints = state.hints?.items ?? [];
   const count = findings.length + hints.length;

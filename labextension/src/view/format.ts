@@ -18,12 +18,13 @@ export function formatSize(size: Size): string {
   return `${digits} ${UNITS[unit]}`;
 }
 
+/** Returns "+9 MiB", or "" for less than 1 MiB. */
 export function formatChange(size: Size): string {
   if (size === null || Math.abs(size) < MIB) return "";
   return (size > 0 ? "+" : "") + formatSize(size);
 }
 
-/** Nothing where the peak is just what was kept. */
+/** Returns "peak +9 MiB", or "" where the peak is about the same as what was kept. */
 export function formatPeak({ rise_bytes, delta_bytes, peak_exact }: Usage): string {
   if (rise_bytes === null || rise_bytes < Math.max(0, delta_bytes ?? 0) * 1.05 + MIB) return "";
   return `peak ${peak_exact ? "" : "~"}${formatChange(rise_bytes)}`;

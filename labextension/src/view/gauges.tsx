@@ -10,6 +10,8 @@ interface Part {
   bytes: Size;
   tone: "kernel" | "children" | "tensors" | "other" | "free";
   metric: string;
+  /** The tooltip, which says what the label means. */
+  hint: string;
 }
 
 function Bar({ parts, total }: { parts: Part[]; total: number }) {
@@ -29,8 +31,8 @@ function Stack({ parts, total }: { parts: Part[]; total: Size }) {
     <>
       {total ? <Bar parts={parts} total={total} /> : null}
       <dl class="mm-legend">
-        {parts.map(({ label, bytes, tone, metric }) => (
-          <div key={metric}>
+        {parts.map(({ label, bytes, tone, metric, hint }) => (
+          <div key={metric} title={hint}>
             <dt>
               <span class={`mm-swatch mm-tone-${tone}`} />
               {label}
@@ -45,9 +47,9 @@ function Stack({ parts, total }: { parts: Part[]; total: Size }) {
   );
 }
 
-function SmallGauge({ part, total, hint }: { part: Part; total: Size; hint: string }) {
+function SmallGauge({ part, total }: { part: Part; total: Size }) {
   return (
-    <div class="mm-small-gauge" title={hint}>
+    <div class="mm-small-gauge" title={part.hint}>
       <span>{part.label}</span>
       {total ? <Bar parts={[part]} total={total} /> : <span />}
       <span data-metric={part.metric} data-bytes={part.bytes ?? undefined}>
@@ -64,11 +66,12 @@ function Headline(props: { children: ComponentChildren; used: Size; total: Size 
     <p class="mm-headline">
       {children}
       {total ? <span class="mm-faint"> of {formatSize(total)}</span> : null}
-      {share >= 0.9 && <span class="mm-badge">{Math.round(share * 100)}% full</span>}
+      {share >= 0.9 && <span class="mm-alert">{Math.round(share * 100)}% full</span>}
     </p>
   );
 }
 
+/** Subtracts the known parts from the whole, and stops at zero. */
 const less = (whole: Size, ...parts: Size[]): Size =>
   whole === null
     ? null
@@ -90,22 +93,32 @@ function MachineGauges({ machine }: { machine: NonNullable<HostReading["machine"
     <>
       {commit !== null && (
         <SmallGauge
-          part={{ label: "System commit", bytes: commit, tone: "other", metric: "system-commit" }}
+          part={{
+            label: "System commit",
+            bytes: commit,
+            tone: "other",
+            metric: "system-commit",
+            hint: `Memory that Windows has promised to all programs. At ${formatSize(commitLimit)} they can get no more.`,
+          }}
           total={commitLimit}
-          hint={`Promised to all programs. Allocations fail at ${formatSize(commitLimit)}.`}
         />
       )}
       {swapTotal ? (
         <SmallGauge
-          part={{ label, bytes: swap, tone: "other", metric: "system-swap" }}
+          part={{
+            label,
+            bytes: swap,
+            tone: "other",
+            metric: "system-swap",
+            hint: "Memory of all programs that was moved to disk.",
+          }}
           total={swapTotal}
-          hint="Memory of all programs that was moved to disk."
         />
       ) : null}
       {pressure && (
         <p class="mm-faint" data-metric="pressure">
           Memory pressure{" "}
-          {pressure === "normal" ? "is normal" : <span class="mm-badge">{pressure}</span>}
+          {pressure === "normal" ? "is normal" : <span class="mm-alert">{pressure}</span>}
         </p>
       )}
     </>
@@ -119,18 +132,37 @@ export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Si
   const parts: Part[] = [];
   if (resident !== null) {
     const label = KERNEL_LABELS[machine?.system ?? ""] ?? "Kernel";
-    parts.push({ label, bytes: resident, tone: "kernel", metric: "kernel" });
+    const hint = "The RAM of the Python process that runs this notebook.";
+    parts.push({ label, bytes: resident, tone: "kernel", metric: "kernel", hint });
   }
   if (children) {
-    parts.push({ label: "Children", bytes: children, tone: "children", metric: "children" });
+    const hint = "The RAM of processes that the kernel started, such as data loader workers.";
+    parts.push({
+      label: "Child processes",
+      bytes: children,
+      tone: "children",
+      metric: "children",
+      hint,
+    });
   }
   if (used !== null) {
-    const rest = limit?.countsRam ? "Everything else" : "Reserved";
+    const [rest, hint] = limit?.countsRam
+      ? ["Everything else", "Other notebooks and programs that count towards the same limit."]
+      : [
+          "Reserved",
+          "This limit also counts memory that was asked for but is not in the kernel’s RAM.",
+        ];
     const label = resident === null ? "In use" : rest;
     const others = less(used, resident, children);
-    // A limit that is only announced is not known to count anything else.
-    if (others) parts.push({ label, bytes: others, tone: "other", metric: "other" });
-    parts.push({ label: "Free", bytes: less(total, used), tone: "free", metric: "free" });
+    // Under a limit that is only declared, we may know of nothing else that counts.
+    if (others) parts.push({ label, bytes: others, tone: "other", metric: "other", hint });
+    parts.push({
+      label: "Free",
+      bytes: less(total, used),
+      tone: "free",
+      metric: "free",
+      hint: "What is left before the limit is reached.",
+    });
   }
   return (
     <section aria-label="RAM">
@@ -154,16 +186,21 @@ export function RamGauge({ host, swapTotal }: { host: HostReading; swapTotal: Si
             bytes: host.committed,
             tone: "kernel",
             metric: "committed",
+            hint: "Memory that the kernel has asked for. It takes up RAM only once data is written to it, so this is usually larger.",
           }}
           total={machine?.commitLimit ?? total}
-          hint="Memory promised to the kernel. It moves into RAM when it is written to."
         />
       )}
       {resident !== null && (swapTotal || host.swap) ? (
         <SmallGauge
-          part={{ label: "Swap", bytes: host.swap, tone: "kernel", metric: "swap" }}
+          part={{
+            label: "Swap",
+            bytes: host.swap,
+            tone: "kernel",
+            metric: "swap",
+            hint: "The kernel’s memory that the system moved to disk. Using it is much slower than RAM.",
+          }}
           total={swapTotal}
-          hint="The kernel's memory that was moved to disk."
         />
       ) : null}
       {machine && <MachineGauges machine={machine} />}
@@ -175,15 +212,25 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
   const { used, ours, total } = gpu;
   const parts: Part[] = [];
   if (ours !== null) {
-    parts.push({ label: "This kernel", bytes: ours, tone: "kernel", metric: "gpu-kernel" });
+    const hint = "The GPU memory of this notebook’s kernel and its child processes.";
+    parts.push({ label: "This kernel", bytes: ours, tone: "kernel", metric: "gpu-kernel", hint });
   }
   if (used !== null) {
-    const label = ours === null ? "In use" : "Other processes";
-    parts.push({ label, bytes: less(used, ours), tone: "other", metric: "gpu-other" });
+    const [label, hint] =
+      ours === null
+        ? ["In use", "The GPU memory of all notebooks and programs together."]
+        : ["Other processes", "The GPU memory of other notebooks and programs."];
+    parts.push({ label, bytes: less(used, ours), tone: "other", metric: "gpu-other", hint });
   }
-  // A GPU that works in RAM has no room but RAM's, which is shown there.
+  // An integrated GPU has no free memory of its own. The RAM gauge shows what is free.
   if (used !== null && !gpu.sharedWithHost) {
-    parts.push({ label: "Free", bytes: less(total, used), tone: "free", metric: "gpu-free" });
+    parts.push({
+      label: "Free",
+      bytes: less(total, used),
+      tone: "free",
+      metric: "gpu-free",
+      hint: "What is left on this GPU.",
+    });
   }
   // An empty card leaves no doubt about whose memory is on it.
   const unexplained = gpu.whyUnknown && (used === null || used > 64 * MIB);
@@ -205,9 +252,9 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
             bytes: gpu.shared,
             tone: "kernel",
             metric: "gpu-shared",
+            hint: "RAM that this GPU uses for the kernel. It is already counted under RAM above.",
           }}
           total={gpu.sharedTotal}
-          hint="The host's RAM that this card holds for the kernel. The RAM above includes it."
         />
       ) : null}
       {gpu.allocators.map(({ name, in_use_bytes, reserved_bytes }) => (
@@ -218,9 +265,9 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
               bytes: in_use_bytes,
               tone: "tensors",
               metric: "gpu-tensors",
+              hint: "GPU memory in tensors that still exist.",
             }}
             total={total}
-            hint="Memory in live tensors."
           />
           {reserved_bytes !== null && (
             <SmallGauge
@@ -229,17 +276,19 @@ export function GpuGauge({ gpu }: { gpu: GpuReading }) {
                 bytes: less(reserved_bytes, in_use_bytes),
                 tone: "other",
                 metric: "gpu-cache",
+                hint: "Free GPU memory that the library keeps for its next tensors. Other programs cannot use it.",
               }}
               total={total}
-              hint="Memory that the framework keeps for its next tensors."
             />
           )}
         </div>
       ))}
       {gpu.sharedWithHost && (
-        <p class="mm-faint">It shares RAM with the host, and the RAM above includes this.</p>
+        <p class="mm-faint">This GPU uses the computer’s RAM, so the RAM above includes this.</p>
       )}
-      {unexplained && <p class="mm-faint">This kernel’s share is unknown: {gpu.whyUnknown}.</p>}
+      {unexplained && (
+        <p class="mm-faint">How much of it this kernel uses is unknown: {gpu.whyUnknown}.</p>
+      )}
     </section>
   );
 }

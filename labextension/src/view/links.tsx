@@ -24,13 +24,13 @@ export function CellLink(props: { count?: number | null; children?: ComponentChi
 
 function withLinks(prose: string): ComponentChildren {
   return prose
-    .split(/\b(cell \d+)\b/)
+    .split(/\b([Cc]ell \d+)\b/)
     .map((piece, i) =>
       i % 2 ? <CellLink count={Number(piece.slice(5))}>{piece}</CellLink> : piece,
     );
 }
 
-/** Text between backquotes is code. An earlier kernel's cell numbers are not `linked`. */
+/** Shows text with its `code` and links to cells. An earlier kernel's cells are not `linked`. */
 export function Sentence({ text, linked = true }: { text: string; linked?: boolean }) {
   const pieces = text.split("`");
   if (pieces.length % 2 === 0) return <>{text}</>;

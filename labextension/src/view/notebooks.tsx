@@ -45,16 +45,19 @@ export function Notebooks({ answer }: { answer: Answer }) {
     title: `Shut down ${kernel.path ?? kernel.name}`,
     confirm: "Shut it down",
     run: async (consent) => {
-      if (consent) return shutDown!(kernel).then(() => ({ text: "It was shut down." }));
+      if (consent) return shutDown!(kernel).then(() => ({ text: "The kernel was shut down." }));
       const ram = ramOf(kernel);
       const sizes = [...(ram ? [`${formatSize(ram)} of RAM`] : []), ...onGpus(answer, kernel)];
-      const gain = sizes.length ? `This would return about ${sizes.join(" and ")}. ` : "";
-      const loss = "Its variables are lost, and a running cell is stopped. The file stays.";
+      const gain = sizes.length ? `This would free about ${sizes.join(" and ")}. ` : "";
+      const loss =
+        "Its variables will be lost, and a running cell will stop. The notebook’s file is kept.";
       return { text: gain + loss, consent: kernel.id };
     },
   });
   const title = store.pushed ? "Recorded notebooks" : "Running notebooks";
-  return kernels.length > Number(store.pushed) || prompt ? (
+  // A widget with no server would otherwise list just its own notebook.
+  const isWorthListing = kernels.length > (store.pushed ? 1 : 0);
+  return isWorthListing || prompt ? (
     <section aria-label={title}>
       <h3>{title}</h3>
       <ul class="mm-notebooks">

@@ -82,9 +82,10 @@ export class Poller {
       const kernelIsGone = response?.status === 404;
       if (!response || kernelIsGone) response = await this.fetcher(`kernels${query}`, { signal });
       if (response.status === 404) {
-        return "The server extension is off. %memwatch --widget works without it.";
+        return "The server has not loaded jupyter_memmagic. If you have just installed it, restart Jupyter. Or run %memwatch in a cell.";
       }
-      if (!response.ok) return `The server refused to answer (HTTP ${response.status}).`;
+      if (!response.ok)
+        return `The server answered with HTTP error ${response.status}. Try reloading this page.`;
       const answer = (await response.json()) as Answer;
       return kernelIsGone ? { ...answer, journal: null } : answer;
     } catch {

@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Reply } from "./protocol";
 
-/** `html` is ours, from the kernel or the server, and has users' text escaped. */
+/** A task's answer. Its `html` comes from our own Python, which escapes users' text. */
 type Outcome = Reply & { text?: string };
 
 export interface Task {
@@ -28,7 +28,7 @@ function Prompt(props: { state: State; proceed: (consent: string) => void; close
   const { task, outcome, consented } = props.state;
   const consent = outcome?.consent;
   const box = useRef<HTMLDivElement>(null);
-  // The box takes the focus, and not its button, so that a second Enter loses nothing.
+  // The box takes the focus, and not its button, so that a second Enter deletes nothing.
   useLayoutEffect(() => box.current?.focus(), [task, consented]);
   useLayoutEffect(() => {
     if (document.activeElement === box.current) box.current?.scrollIntoView?.({ block: "nearest" });
@@ -50,7 +50,9 @@ function Prompt(props: { state: State; proceed: (consent: string) => void; close
       <div aria-live="polite">
         {!outcome && <p class="mm-faint">Waiting for the kernel…</p>}
         {consented && consent !== undefined && (
-          <p class="mm-notice">A cell has run meanwhile, so nothing was done. This is new:</p>
+          <p class="mm-notice">
+            A cell ran before you answered, so nothing was done. Please check again:
+          </p>
         )}
         {outcome?.error && <p class="mm-notice">{outcome.error}</p>}
         {outcome?.text && <p>{outcome.text}</p>}
@@ -83,7 +85,7 @@ export function usePrompt(): [ComponentChildren, (task: Task) => void] {
   };
   const start = (task: Task) => {
     const opener = document.activeElement as HTMLElement | null;
-    // Deleting a variable takes its button along.
+    // The focus goes back to the button, or to the view if the button's variable was deleted.
     returnTo.current = [opener, opener?.closest<HTMLElement>(".mm-view")];
     run(task);
   };

@@ -102,7 +102,7 @@ export interface Request {
   consent?: string;
 }
 
-/** With `consent`, nothing was done yet: the same request with it added goes ahead. */
+/** The kernel's answer. With `consent` it is a question: to say yes, repeat the request with it. */
 export interface Reply {
   html?: string;
   consent?: string;

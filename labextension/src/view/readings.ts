@@ -35,11 +35,11 @@ export interface GpuReading {
   allocators: Allocator[];
 }
 
-/** Where the journal has stopped, the server's own figures are the newer. */
+/** Returns the journal's last sample, or null if there is none or the server's figures are newer. */
 function journalSizes(store: Store): Record<string, number> | null {
   const current = store.recording && store.answer?.journal !== undefined;
-  const outrun = !store.pushed && store.kernel !== null && store.age > 5 && !store.problem;
-  return current && !outrun ? (store.journal?.latest?.bytes ?? null) : null;
+  const isOutdated = !store.pushed && store.kernel !== null && store.age > 5 && !store.problem;
+  return current && !isOutdated ? (store.journal?.latest?.bytes ?? null) : null;
 }
 
 export function readHost(store: Store): HostReading {
@@ -107,9 +107,9 @@ export function readGpus(store: Store): GpuReading[] {
     };
   });
   const unplaced = allocators.filter(({ gpu }) => gpu === null);
-  // Most laptops have a GPU that the kernel does not use, and whose driver tells nothing else.
-  const telling = cards.filter((card) => card.used !== null || card.ours !== 0);
-  return telling.concat(
+  // Leave out a GPU of which we know only that the kernel does not use it. Most laptops have one.
+  const shown = cards.filter((card) => card.used !== null || card.ours !== 0);
+  return shown.concat(
     unplaced.map((allocator, position) => ({
       key: `unplaced ${position}`,
       title: "GPU",

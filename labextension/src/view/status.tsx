@@ -58,7 +58,8 @@ function Invitation({ record }: { record: NonNullable<Actions["record"]> }) {
         </label>
       </div>
       <p class={state.error ? "mm-notice" : "mm-faint"}>
-        {state.error ?? "Adds a badge to each cell, a timeline, and a report if the kernel dies."}
+        {state.error ??
+          "Recording shows how much memory each cell takes. If the kernel dies, it tells you why."}
       </p>
     </>
   );
@@ -89,8 +90,9 @@ export function Status() {
       {store.recording && <Activity store={store} stale={stale} />}
       {stale && (
         <p class={atRest ? "mm-faint" : "mm-notice"} data-metric="age">
-          {atRest ? "Idle when measured," : "No new figures since"} {formatDuration(store.age)} ago
-          {store.pushed && !atRest && ". The kernel is in native code, or has ended."}
+          These numbers are {formatDuration(store.age)} old.
+          {atRest && " They update when a cell runs."}
+          {store.pushed && !atRest && " The kernel is busy in a long library call, or has stopped."}
         </p>
       )}
       <div role="status">

@@ -11,13 +11,13 @@ export class Store {
   journal: Journal | null = null;
   /** Why answers have stopped coming. */
   problem: string | null = null;
-  /** The kernel that was followed here is gone, or has started again. */
+  /** What became of the kernel, if it is gone or has started again. */
   fate: "restarted" | "died" | "shut down" | null = null;
   /** The notebook's last crash, until the user dismisses it. */
   crash: Crash | null = null;
   /** The kernel that pushed these figures no longer answers. */
   silent = false;
-  /** Pushes stop while the kernel is idle, so old data is then no fault. */
+  /** The figures come from the kernel, not the server. It sends none while it is idle. */
   pushed = false;
   private receivedAt = 0;
   private pid: number | null = null;
@@ -67,7 +67,7 @@ export class Store {
 
   receive(answer: Answer, pushed = false): void {
     if (answer.protocol !== PROTOCOL) {
-      this.fail("jupyter_memmagic was upgraded. Restart the server and reload this page.");
+      this.fail("jupyter_memmagic was upgraded. Restart Jupyter, then reload this page.");
       return;
     }
     const wasRunning = this.running !== null;
@@ -85,7 +85,7 @@ export class Store {
   setCrash(crash: Crash | null): void {
     const waiting = crash?.dismissed ? null : crash;
     if (waiting?.died_at === this.crash?.died_at) return;
-    // The report says what became of the kernel, and its dismissal settles that.
+    // The report replaces the short notice, which must not come back when it is dismissed.
     if (this.fate !== "shut down") this.fate = null;
     this.crash = waiting;
     this.notify();

@@ -15,14 +15,14 @@ export function chartsOf(journal: Journal): [string, Line[]][] {
   };
   const ram = [
     ...line("host", "Kernel", "#3b86d6"),
-    ...line("children", "Children", "#d9730d", true),
+    ...line("children", "Child processes", "#d9730d", true),
     ...line("swap", "Swap", "#a371d9", true),
   ];
   const gpus = (journal.state.gpus?.devices ?? []).map(({ index, uuid }): [string, Line[]] => [
     `GPU ${index}`,
     [
       ...line(`gpu|${uuid}|process`, "This kernel", "#3b86d6"),
-      ...line(`gpu|${uuid}|device`, "Whole device", "#858b93", true),
+      ...line(`gpu|${uuid}|device`, "Whole GPU", "#858b93", true),
     ],
   ]);
   return [["RAM", ram] as [string, Line[]], ...gpus].filter(([, lines]) => lines.length);
@@ -37,6 +37,7 @@ export function cellAt(cells: Cell[], time: number, slack: number): Cell | undef
     .sort((a, b) => distance(a) - distance(b))[0];
 }
 
+/** Returns the range after a key press: null to reset, undefined for a key that is not ours. */
 function afterKey(key: string, [from, to]: Range): Range | null | undefined {
   const step = (to - from) / 4;
   const ranges: Record<string, Range | null> = {

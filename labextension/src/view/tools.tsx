@@ -5,6 +5,9 @@ import { type Task, usePrompt } from "./prompt";
 
 type Ask = NonNullable<Actions["ask"]>;
 
+export const GUARD_HINT =
+  "The guard stops a cell just before it would use up all RAM and kill the kernel.";
+
 export function freeTask(ask: Ask): Task {
   return {
     title: "Free unused memory",
@@ -14,7 +17,7 @@ export function freeTask(ask: Ask): Task {
 }
 
 export function guardTask(ask: Ask, on: boolean): Task {
-  return { title: "The guard", run: () => ask({ action: "guard", name: on ? "on" : "off" }) };
+  return { title: "Memory guard", run: () => ask({ action: "guard", name: on ? "on" : "off" }) };
 }
 
 export function Tools() {
@@ -30,14 +33,14 @@ export function Tools() {
       <div class="mm-buttons">
         <button
           class="mm-button"
-          title="Free what no variable reaches. It asks first."
+          title="Free memory that none of your variables uses. You will be asked first."
           onClick={() => start(freeTask(ask))}
         >
           Free unused…
         </button>
         <button
           class="mm-button"
-          title="The guard stops a cell before it runs the kernel out of memory."
+          title={GUARD_HINT}
           onClick={() => start(guardTask(ask, !guarded))}
         >
           {guarded && <span class="mm-dot" />} Turn guard {guarded ? "off" : "on"}

@@ -7,8 +7,12 @@ import { type Task, usePrompt } from "./prompt";
 import type { Holder } from "./protocol";
 import { freeTask } from "./tools";
 
-const ROUGH: Record<string, string> = { sampled: "~", partial: "≥" };
-/** What holds these is no variable, and `%memfree` lets go of them. */
+/** The mark before a size that is not exact, and its tooltip. */
+const ROUGH: Record<string, [string, string]> = {
+  sampled: ["~", "This size is an estimate."],
+  partial: ["≥", "Not everything could be counted, so the real size may be larger."],
+};
+/** The roles of holders that are not variables, and that plain `%memfree` releases. */
 const UNUSED = ["output", "traceback"];
 
 /** Each button's label, and its task. */
@@ -28,15 +32,14 @@ function tasksOf({ name, root, role }: Holder, ask: NonNullable<Actions["ask"]>)
 function Variable({ holder, start }: { holder: Holder; start: (task: Task) => void }) {
   const { ask } = useScope().actions;
   const { name, type, device, bytes, accuracy, cell } = holder;
+  const [mark, hint] = ROUGH[accuracy ?? ""] ?? ["", undefined];
   return (
     <li class="mm-row">
       <span class="mm-name" title={`${name}: ${type}`}>
         <code>{name}</code> <span class="mm-faint">{type}</span>
       </span>
-      <span class="mm-figure">
-        {(ROUGH[accuracy ?? ""] ?? "") +
-          formatSize(bytes) +
-          (device === "cpu" ? "" : ` on ${device}`)}
+      <span class="mm-figure" title={hint}>
+        {mark + formatSize(bytes) + (device === "cpu" ? "" : ` on ${device}`)}
       </span>
       <span class="mm-note mm-links mm-faint">
         <span>

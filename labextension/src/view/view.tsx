@@ -47,7 +47,7 @@ function Sections() {
   );
 }
 
-/** Old figures in the usual gauges would pass for live ones. */
+/** Replaces the gauges while the kernel does not answer, since old figures would look live. */
 function Silence({ store }: { store: Store }) {
   const { resident } = readHost(store);
   return (
@@ -63,7 +63,7 @@ function Page() {
   const { kernel, crash, silent } = store;
   const [name, place] = kernel?.path ? nameOf(kernel, store.answer?.kernels ?? []) : ["Memory", ""];
   return (
-    // JupyterLab's own keys would act on the cell that holds a widget.
+    // Or a key pressed in a widget would also trigger JupyterLab's shortcuts on its cell.
     <div class="mm-view" tabIndex={-1} data-lm-suppress-shortcuts>
       <header>
         <h2 class="mm-name" title={kernel?.path ?? undefined}>
@@ -96,7 +96,7 @@ export class View {
     this.setVisible(this.stop !== null);
   }
 
-  /** A view that is not visible draws nothing and keeps no timer. */
+  /** Starts or stops drawing. A view that is not visible keeps no timer. */
   setVisible(visible: boolean): void {
     this.stop?.();
     this.stop = null;
@@ -113,7 +113,7 @@ export class View {
   readonly draw = (): void => {
     if (!this.stop) return;
     const { store, actions } = this.scope;
-    // The key closes a question that was about another kernel.
+    // A new key resets the page, and so closes a question that was about another kernel.
     render(
       <ScopeContext.Provider value={{ store, actions }}>
         <Page key={`${store.kernelId} ${store.kernel?.pid}`} />

@@ -10,12 +10,12 @@ import { KernelLine, type Model } from "./kernel-line";
 const CHECK_AFTER_S = 5;
 const SIGNS_OF_A_USER = ["pointerover", "keydown"];
 
-/** Our Lab extension saves the still in the widget's place. */
+/** `still` gives a static summary, which our Lab extension saves in the widget's place. */
 export interface WidgetElement extends HTMLElement {
   still?: () => Record<string, string>;
 }
 
-/** Pages served by Jupyter Server describe it in an element. VS Code and Colab have none. */
+/** Finds the Jupyter Server that served this page. Null in VS Code and Colab. */
 function findServer(): Fetcher | null {
   const text = document.getElementById("jupyter-config-data")?.textContent;
   if (!text) return null;

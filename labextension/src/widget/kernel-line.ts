@@ -55,7 +55,7 @@ export class KernelLine {
     return new Promise((resolve) => this.waiting.set(id, resolve));
   }
 
-  /** An idle kernel is silent, so that it can be culled. It is asked only while a user is there. */
+  /** Asks whether the kernel is there. Call it only while a user is, or it could never be culled. */
   check(): void {
     if (!this.isOpen || this.deadline !== undefined) return;
     this.deadline = window.setTimeout(() => {

@@ -367,7 +367,7 @@
   line-height: 1.2;
 }
 
-.mm-badge {
+.mm-alert {
   margin-left: auto;
   padding: 0 6px;
   border-radius: 9px;
