@@ -8,11 +8,14 @@ from importlib import import_module
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
     for stream in (sys.stdout, sys.stderr):
         # A cell's text may hold characters that the terminal's encoding lacks.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    parser = argparse.ArgumentParser(prog="jupyter memmagic", description="Memory of notebooks.")
+    parser = argparse.ArgumentParser(
+        prog="jupyter memmagic", description="Measure the memory that notebooks use."
+    )
     # A checkout that is not installed has no metadata.
     version = import_module("jupyter_memmagic").__version__
     parser.add_argument("--version", action="version", version=version)

@@ -15,9 +15,9 @@ if hasattr(get_ipython(), "kernel"):
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("autoload", help="load the extension in every kernel")
+    parser = commands.add_parser("autoload", help="load jupyter_memmagic in every new kernel")
     parser.add_argument(
-        "state", nargs="?", choices=("on", "off"), help="without it, say which it is now"
+        "state", nargs="?", choices=("on", "off"), help="leave it out to see the current setting"
     )
     parser.set_defaults(perform=_switch)
 

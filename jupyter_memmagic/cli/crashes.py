@@ -9,7 +9,7 @@ from jupyter_memmagic.failures.crashes import find_crashes
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("crashes", help="say why kernels died, the newest first")
+    parser = commands.add_parser("crashes", help="explain why kernels died, the latest first")
     parser.add_argument("--json", action="store_true", help="print a JSON list")
     parser.set_defaults(perform=_list_crashes)
 

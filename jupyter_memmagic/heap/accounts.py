@@ -27,14 +27,17 @@ _DUCKDB, _POLARS = "in use by DuckDB, holder unknown", "in use by Polars, holder
 def take_accounts(
     inventory: Inventory, resident: int | None, libraries: int, driver: DriverView
 ) -> Accounts:
-    """`libraries` is the anonymous memory that the interpreter and imports are known to take."""
+    """Split the kernel's RAM and each GPU by use, and list the holders.
+
+    `libraries` is the anonymous memory that the interpreter and imports are known to take.
+    """
     anonymous, by_malloc = allocators.anonymous_bytes(), allocators.retained_by_malloc()
     pages, mappings = jemalloc.read_all(), read_mappings(sizes=True)
     walk = Walk(ASKED_BUDGET_S)
     census = inventory.credits.apply(walk.run(inventory.roots()))
     holders = list_holders(census, inventory.variables.cells)
     cards = []
-    with faults.isolated("The GPUs are not accounted for"):
+    with faults.isolated("GPU memory is not listed"):
         cards = account_for_cards(census, driver)
     if resident is None:
         return Accounts(None, {}, holders, cards=cards)
@@ -51,7 +54,7 @@ def take_accounts(
     credited = sum(credit.bytes for credit in inventory.credits.valid())
 
     def unplaced(package: str, *libraries: str) -> int:
-        """What a package's allocator has in use, less all that the variables may have of it."""
+        """Return what a package's allocator has in use, less what the variables may have."""
         found = sum(c.counted * c.weight for c in in_ram if c.buffer.library in libraries)
         active = pages[package].active if package in pages else 0
         return _if_material(int(active - found - credited))
@@ -73,9 +76,8 @@ def take_accounts(
             left -= parts[name]
     notes = list(_notes(parts, census, shared))
     if absent >= _MATERIAL_BYTES:
-        notes.insert(
-            0, f"{format_size(absent)} of the arrays is not in RAM: unwritten, or in swap."
-        )
+        why = "Nothing has been written to that part yet, or the system moved it to disk."
+        notes.insert(0, f"{format_size(absent)} of the arrays is not in RAM. {why}")
     return Accounts(resident, parts, holders, notes, cards=cards)
 
 
@@ -84,6 +86,7 @@ def _if_material(size: int) -> int:
 
 
 def _absent_bytes(claims: list[Claim]) -> float:
+    """Return how much of these buffers is not in RAM."""
     return sum(
         (1 - allocators.resident_bytes(c.buffer.address, c.buffer.size) / c.buffer.size)
         * (c.counted * c.weight)
@@ -96,26 +99,29 @@ def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Itera
     large = max(100 * MIB, sum(parts.values()) / 10)
     for credit in shared:
         yield (
-            f"{_listed(credit.identities)} took about {format_size(credit.bytes)} more between "
-            "them, in native code. It is counted among the variables."
+            f"{_listed(credit.identities)} together took about {format_size(credit.bytes)} more, "
+            "inside their libraries. The row for variables includes it."
         )
     if parts[_FREED] >= large:
-        yield "Freed memory is used again for new data. `%memfree` returns what it can of it."
+        yield "Freed memory will be reused for new data. To give it back now, run `%memfree`."
     if parts.get(_DATA_FILES, 0) >= large:
-        yield "The system drops the pages of mapped files when RAM runs short."
+        yield "The system frees the RAM of mapped data files by itself when it needs more."
     if parts.get(_DUCKDB, 0) >= large:
         yield "`duckdb.sql` keeps its tables and cache in `duckdb.default_connection()`."
     if parts.get(_POLARS, 0) >= large:
-        yield "A Polars `LazyFrame` keeps its frames, and a slice such as `head()` whole columns."
+        yield (
+            "In Polars, a `LazyFrame` keeps the frames that it was built from, and a slice such "
+            "as `head()` keeps the whole columns."
+        )
     if parts[_UNEXPLAINED] < large:
         return
     if opaque := [name for name, root in census.roots.items() if root.opaque]:
-        yield f"Some unexplained RAM may be in {_listed(opaque)}: native code hides the size."
+        yield f"Some unexplained RAM may be in {_listed(opaque)}, whose full size cannot be read."
     if imported("tensorflow"):
         yield (
-            "TensorFlow's graphs are unexplained, as is RAM that it keeps from freed tensors, such "
-            "as the copies that `fit` makes of whole arrays. Feeding it batches from a "
-            "`keras.utils.PyDataset` avoids those copies, and a restart returns it all."
+            "TensorFlow may have the unexplained RAM. It keeps its graphs, and the memory of freed "
+            "tensors, such as the copies that `fit` makes of whole arrays. To avoid those copies, "
+            "give `fit` batches from a `keras.utils.PyDataset`. Restart the kernel to free it all."
         )
 
 

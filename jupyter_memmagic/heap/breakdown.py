@@ -1,11 +1,13 @@
-"""One holder in detail."""
+"""What `%memwho NAME` shows: one holder's parts, who shares it, and how to shrink it."""
 
 import ast
 import types
 from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any
 
 from jupyter_memmagic.heap import inspection
+from jupyter_memmagic.heap.buffers import Claim
 from jupyter_memmagic.heap.columns import cautions, columns_of, conversion, kind_of, reading_option
 from jupyter_memmagic.heap.contents import Scope
 from jupyter_memmagic.heap.inventory import ASKED_BUDGET_S, Inventory
@@ -13,27 +15,29 @@ from jupyter_memmagic.heap.items import Items, items_of
 from jupyter_memmagic.heap.sharing import Sharing
 from jupyter_memmagic.heap.walk import Root, Walk, sizer_of
 from jupyter_memmagic.probes.frameworks.base import imported
-from jupyter_memmagic.records.census import Part
+from jupyter_memmagic.records.census import Census, Part
 from jupyter_memmagic.records.column import Retyping
 from jupyter_memmagic.records.holder import CPU, Breakdown, Holder
 from jupyter_memmagic.records.holdings import holders_of
 from jupyter_memmagic.records.units import MIB
 
 _SHARING_S, _COLUMNS_S = 2.0, 5.0
-_TO_16_BITS = "float32 as a 16-bit float, if precise enough"
+_TO_16_BITS = "store float32 as a 16-bit float, if that is precise enough"
 _HALVED = {
-    **dict.fromkeys(("d", "float64", "torch.float64"), "float64 as float32"),
+    **dict.fromkeys(("d", "float64", "torch.float64"), "store float64 as float32"),
     **dict.fromkeys(("f", "float32", "torch.float32"), _TO_16_BITS),
-    **dict.fromkeys(("l", "q", "int64", "torch.int64"), "int64 as int32, if the values fit"),
+    **dict.fromkeys(("l", "q", "int64", "torch.int64"), "store int64 as int32, if the values fit"),
 }
 _WITHOUT_GRAPH = "keep values without their autograd graph, with `.item()` or `.detach()`"
+_COPY = "copy the slice with `.{}()`, because it keeps the whole array that it was cut from"
 
 
 class NoSuchHolder(LookupError):
-    pass
+    """The name leads to nothing. The message tells the user what to type instead."""
 
 
 def break_down(inventory: Inventory, expression: str) -> Breakdown:
+    """Return the breakdown of a variable, or of something stored in one. Raises NoSuchHolder."""
     everything = inventory.roots()
     modules = {n: v for n, v in list(inventory.namespace.items()) if type(v) is types.ModuleType}
     name, value = _resolve(expression, modules | {root.name: root.value for root in everything})
@@ -43,15 +47,12 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     first, dot, rest = name.partition(".")
     own_name = str(inspection.instance_dict(modules.get(first)).get("__name__", first)) + dot + rest
     others = [root for root in everything if root.name not in (name, own_name)]
-    walk = Walk(ASKED_BUDGET_S, watch=True)
+    walk = Walk(ASKED_BUDGET_S, models_of_first=True)
     census = inventory.credits.apply(walk.run([Root(name, value), *others]))
     part = census.roots[name]
     sharing = Sharing([value], [r for r in others if not _is_within(own_name, r.name)], _SHARING_S)
     retyping = _retyping(name, value, modules, everything)
-    savings: Counter[str] = Counter()
-    for claim in walk.buffers if retyping is None else ():
-        if _is_within(claim.part.name, name) and claim.buffer.dtype in _HALVED:
-            savings[_HALVED[claim.buffer.dtype]] += int(claim.counted * claim.weight / 2)
+    savings = _savings(name, census, walk.buffers if retyping is None else ())
     has_gradients = any(model.gradients_bytes for model in census.model_memory)
     if has_gradients or sharing.has_optimizer():
         del savings[_TO_16_BITS]  # Training needs the precision.
@@ -80,8 +81,28 @@ def break_down(inventory: Inventory, expression: str) -> Breakdown:
     )
 
 
+def _savings(name: str, census: Census, claims: Iterable[Claim]) -> Counter[str]:
+    """Return the bytes that each change would save: copying slices, or halving the dtype."""
+    savings: Counter[str] = Counter()
+    slices = [one for one in census.pinned if _is_within(one.holder, name)]
+    # What an unfinished walk did not reach may use the rest of the array.
+    if not any(root.partial for root in census.roots.values() if root.role == "variable"):
+        for one in slices:
+            method = "clone" if one.library == "torch" else "copy"
+            savings[_COPY.format(method)] += one.bytes - one.used_bytes
+    sliced = {one.holder for one in slices}
+    for claim in claims:
+        holder, dtype = claim.part.name, claim.buffer.dtype
+        if _is_within(holder, name) and holder not in sliced and dtype in _HALVED:
+            savings[_HALVED[dtype]] += int(claim.counted * claim.weight / 2)
+    return savings
+
+
 def _correct(part: Part, items: Items, container: Any) -> None:
-    """The walk's even sample may have missed a giant item, or have taken it for a usual one."""
+    """Replace a container's sampled size with the sum of its items.
+
+    The walk's sample may have missed a huge item, or have taken it for a usual one.
+    """
     if part.sampled:
         sizes = {**items.sizes, CPU: items.sizes.get(CPU, 0) + inspection.shallow_size(container)}
         # The items of a dict are without its keys.
@@ -90,6 +111,7 @@ def _correct(part: Part, items: Items, container: Any) -> None:
 
 
 def _retyping(name: str, value: Any, modules: dict[str, Any], roots: list[Root]) -> Retyping | None:
+    """Return a frame's columns and the code that shrinks them, or None for any other value."""
     if (kind := kind_of(value)) is None:
         return None
     columns = columns_of(value, _COLUMNS_S)
@@ -97,10 +119,11 @@ def _retyping(name: str, value: Any, modules: dict[str, Any], roots: list[Root])
     code = conversion(name, kind, columns, polars)
     if code and not _can_assign(name, modules | {root.name: root.value for root in roots}):
         code = f"smaller = {name}\n" + conversion("smaller", kind, columns, polars)
-    return Retyping(columns, code, reading_option(kind, columns, polars), cautions(columns))
+    return Retyping(columns, code, reading_option(kind, columns, polars), cautions(kind, columns))
 
 
 def _can_assign(name: str, roots: dict[str, Any]) -> bool:
+    """Return whether `name = ...` would replace the value. In `Out` or a tuple it would not."""
     if name.startswith("Out["):
         return False
     outer = getattr(ast.parse(name, mode="eval").body, "value", None)
@@ -114,7 +137,10 @@ def _is_within(expression: str, outer: str) -> bool:
 
 
 def _resolve(expression: str, roots: dict[str, Any]) -> tuple[str, Any]:
-    """Follows stored attributes and items only: evaluating it could run the user's code."""
+    """Return an expression's tidied text and its value.
+
+    It follows stored attributes and items only, since evaluating it could run the user's code.
+    """
     if expression in roots:
         return expression, roots[expression]
     try:
@@ -124,7 +150,7 @@ def _resolve(expression: str, roots: dict[str, Any]) -> tuple[str, Any]:
     if tree is not None and ast.unparse(tree) in roots:
         return ast.unparse(tree), roots[ast.unparse(tree)]
     if isinstance(tree, ast.Name):
-        raise NoSuchHolder(f"There is no variable {expression!r}. %memwho alone lists the holders.")
+        raise NoSuchHolder(f"There is no variable {tree.id!r}. %memwho lists the largest ones.")
     if not isinstance(tree, ast.Attribute | ast.Subscript):
         raise NoSuchHolder("%memwho takes one name, such as model, stopper.scores or Out[4].")
     outer_name, outer = _resolve(ast.unparse(tree.value), roots)
@@ -141,4 +167,7 @@ def _resolve(expression: str, roots: dict[str, Any]) -> tuple[str, Any]:
                 return name, base.__getitem__(outer, key)
         except (ValueError, TypeError, IndexError):
             pass
-    raise NoSuchHolder(f"{outer_name} does not store {name}. Assign it to a variable first.")
+    raise NoSuchHolder(
+        f"{name} is not stored in {outer_name}, and %memwho does not run code to get it. "
+        "Assign it to a variable, and give %memwho that name."
+    )

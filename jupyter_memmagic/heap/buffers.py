@@ -15,7 +15,10 @@ _PINNED_FROM_BYTES = 32 * MIB
 
 
 class Buffer(NamedTuple):
-    """`used` is how much of it the object can see, where that is less than the whole."""
+    """A block of memory. `used` is how much of it the object sees, if less than the whole.
+
+    A negative `address` is only a key, for a block whose real address is not known.
+    """
 
     device: str
     address: int
@@ -27,6 +30,12 @@ class Buffer(NamedTuple):
 
 @dataclass(slots=True)
 class Claim:
+    """A buffer and the part that reached it first.
+
+    `counted` of its bytes were new, it stands for `weight` buffers like it, and all its holders
+    together see `used` bytes.
+    """
+
     buffer: Buffer
     part: Part
     counted: int
@@ -35,6 +44,8 @@ class Claim:
 
 
 class Buffers:
+    """The buffers that one walk has found."""
+
     def __init__(self) -> None:
         self._claims: dict[tuple[str, int], Claim] = {}
         self._ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
@@ -43,7 +54,7 @@ class Buffers:
         return iter(self._claims.values())
 
     def claim(self, buffer: Buffer, part: Part, weight: float) -> list[Claim]:
-        """Returns the earlier claims that cover some of this buffer."""
+        """Count a buffer for this part, and return the earlier claims that cover some of it."""
         used = (buffer.size if buffer.used is None else buffer.used) * weight
         same = self._claims.get((buffer.device, buffer.address))
         if same and same.buffer.size >= buffer.size:
@@ -79,7 +90,7 @@ class Buffers:
         return [one for one in sums if one.bytes >= _PINNED_FROM_BYTES]
 
     def _cover(self, buffer: Buffer) -> tuple[list[Claim], int]:
-        """Add the buffer's range. Returns the claims it overlaps, and the bytes that are new."""
+        """Add the buffer's range. Return the claims it overlaps, and the bytes that are new."""
         ranges, start, end = (
             self._ranges[buffer.device],
             buffer.address,

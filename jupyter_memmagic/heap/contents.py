@@ -5,6 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 from jupyter_memmagic.heap.buffers import Buffer
 
+# Types by id, since a class's hash may be the user's code. A leaf refers to no other object.
+LEAVES = {id(kind) for kind in (int, float, str, complex)}
+WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
+
 
 class Scope(NamedTuple):
     """How to look at an object. `base` is the library's own class, which no user has changed."""
@@ -23,6 +27,8 @@ class ModelTensor(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """One object's `own` bytes, its buffers, and what the walk should visit next."""
+
     own: int = 0
     buffers: Sequence[Buffer] = ()
     children: Sequence[Any] = ()
@@ -32,7 +38,9 @@ class Contents(NamedTuple):
     items: Sequence[Any] = ()
     scale: float = 1.0
     length: int | None = None
+    # The most items that it can have, as in a deque or an `lru_cache`.
     most: int | None = None
+    # The user named its parts, so they can be listed in its place.
     transparent: bool = False
     # Native code may keep more for it than is counted here.
     opaque: bool = False
@@ -49,12 +57,20 @@ Sizer = Callable[[Any, Scope], Contents]
 
 
 def nothing(obj: Any, scope: Scope) -> Contents:
-    """For objects that lead to the whole interpreter, or only to a library's bookkeeping."""
+    """Count nothing: for objects that lead to the whole interpreter, or only to bookkeeping."""
     return Contents()
 
 
+def is_typable(key: Any) -> bool:
+    """Return whether a dict's key is short and plain enough to show in a name, as `data['x']`."""
+    return (type(key) is str and len(key) <= 40) or (type(key) is int and abs(key) < 2**63)
+
+
 def spread(length: int, count: int, seed: int) -> list[int]:
-    """One position in each of `count` equal stretches; uneven, so no pattern in the data hides."""
+    """Return `count` positions, one in each of so many equal stretches of `length`.
+
+    They are unevenly placed, so that a regular pattern in the data cannot fool the sample.
+    """
     if length <= count:
         return list(range(length))
     step, shift = length / count, (seed >> 4) % 997 / 997

@@ -1,4 +1,7 @@
-"""Credits an opaque variable with the native memory that its cell took and no census explains."""
+"""Estimates the size of opaque variables, whose memory native code keeps out of sight.
+
+Such a variable is credited with the native memory that its cell took and no census explains.
+"""
 
 import ast
 import sys
@@ -23,7 +26,7 @@ _FRAMEWORKS = ("torch", "tensorflow", "jax")
 
 @dataclass(slots=True)
 class Credit:
-    """What some variables took together. They have their ids, as a rebound name has no claim."""
+    """What some variables took together. Their values' ids show when a name is rebound."""
 
     identities: dict[str, int]
     bytes: int
@@ -37,6 +40,8 @@ class Credit:
 
 
 class _Level(NamedTuple):
+    """The process's memory counts at one census."""
+
     native: int
     anonymous: int
     malloc_free: int
@@ -54,7 +59,10 @@ class _Use(NamedTuple):
 
 
 class Credits:
-    """Without glibc's counts there are none: memory that is only freed would look the same."""
+    """The credits of one namespace.
+
+    Without glibc's counts there are none: memory that is only freed would look the same.
+    """
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
@@ -81,7 +89,9 @@ class Credits:
         gain = _unexplained_change(before, now, released)
         if gain <= -_MATERIAL_BYTES / 4:
             self._take_back(-gain, _use_in(source).named if valid else set())
-        elif gain >= _MATERIAL_BYTES and (names := _takers(census, before, bound, source)):
+        elif gain >= _MATERIAL_BYTES and (
+            names := _variables_to_credit(census, before, bound, source)
+        ):
             values = [_weakly(self._namespace.get(name)) for name in names]
             is_hidden = any(not one.is_freed() for one in ended)
             self._credits.append(Credit(self._identities(names), gain, values, is_hidden))
@@ -89,6 +99,7 @@ class Credits:
             self._unplaced = turn, before
 
     def valid(self) -> list[Credit]:
+        """Return the credits whose variables still have the same values."""
         return [one for one in self._credits if one.identities == self._identities(one.identities)]
 
     def apply(self, census: Census) -> Census:
@@ -106,7 +117,10 @@ class Credits:
         return {name: id(self._namespace.get(name)) for name in names}
 
     def _take_back(self, size: int, named: set[str]) -> None:
-        """Native memory went, perhaps from these. Those in the cell lose first, then the latest."""
+        """Lower the credits by native memory that was freed.
+
+        Those of variables that the cell names lose first, then the latest.
+        """
         if not any(named & one.identities.keys() for one in self._credits):
             size, self._orphaned = max(0, size - self._orphaned), max(0, self._orphaned - size)
         by_turn = sorted(self._credits, key=lambda one: not named.isdisjoint(one.identities))
@@ -159,7 +173,7 @@ def _unexplained_change(before: _Level, now: _Level, released: int) -> int:
     return int(max(0, min(allocated, written - min(0, explained)) - explained - modules))
 
 
-def _takers(census: Census, before: _Level, bound: set[str], source: str) -> list[str]:
+def _variables_to_credit(census: Census, before: _Level, bound: set[str], source: str) -> list[str]:
     """Return the opaque variables that the cell may have filled, or none if that is not plain."""
     opaque = {
         name: root for name, root in census.roots.items() if root.opaque and root.role == "variable"

@@ -29,6 +29,15 @@ def module_name(kind: type) -> str:
     return module if type(module) is str else ""
 
 
+def package_name(kind: type) -> str:
+    return module_name(kind).partition(".")[0]
+
+
+def short_path(kind: type) -> str:
+    """Return `package.Class`, which stays the same when a library moves a class between modules."""
+    return f"{package_name(kind)}.{type_name(kind)}"
+
+
 def class_namespace(kind: type) -> Any:
     return _NAMESPACE.__get__(kind)
 
@@ -42,15 +51,15 @@ def shallow_size(obj: object) -> int:
     kind = type(obj)
     for base in ancestry(kind)[:-1]:
         method = class_namespace(base).get("__sizeof__")
-        if type(method) is types.MethodDescriptorType and method.__objclass__ is base:
-            package = module_name(base).partition(".")[0]
-            if package in sys.stdlib_module_names:  # Another library's might run any code.
-                return int(method(obj))
+        is_native = type(method) is types.MethodDescriptorType and method.__objclass__ is base
+        # Only Python's own, since a library's might run any code.
+        if is_native and package_name(base) in sys.stdlib_module_names:
+            return int(method(obj))
     return int(_FIXED_SIZE.__get__(kind))
 
 
 def instance_dict(obj: object) -> dict[Any, Any]:
-    """Empty where the object has none, or a proxy would answer with another's."""
+    """Return an object's own `__dict__`. It is empty where there is none, and for a proxy."""
     for kind in ancestry(type(obj)):
         descriptor = class_namespace(kind).get("__dict__")
         if any(type(descriptor) is native for native in _NATIVE_SLOTS):
@@ -62,7 +71,10 @@ def instance_dict(obj: object) -> dict[Any, Any]:
 
 
 def attributes(obj: object, limit: int) -> Iterator[tuple[str, Any]]:
-    """Stored attributes only: those in the instance's dictionary and in its slots."""
+    """Yield the attributes that an object stores in its dictionary and its slots.
+
+    A dictionary with more than `limit` entries is skipped.
+    """
     stored = instance_dict(obj)
     if len(stored) <= limit:
         yield from ((name, value) for name, value in list(stored.items()) if type(name) is str)

@@ -24,6 +24,8 @@ _NEVER_LARGE = {
 
 
 class _Rank(NamedTuple):
+    """How much a variable deserves a place among those followed. A greater one wins."""
+
     is_large: bool
     can_be_large: bool
     bound_at: int
@@ -31,14 +33,14 @@ class _Rank(NamedTuple):
 
 
 class Inventory:
-    """`shell` is None in a script."""
+    """A namespace's variables and their latest census. `shell` is None in a script."""
 
     def __init__(self, namespace: dict[str, Any], shell: roots.Shell | None = None) -> None:
         self.namespace, self.shell = namespace, shell
         self.variables = Variables(namespace, shell)
         self.credits = Credits(namespace)
         self.latest: Census | None = None
-        # Each name with its claim to a place.
+        # The variables that a quick census looks at.
         self._followed: dict[str, _Rank] = {}
         self._turn = 0
         self._cell: int | None = None
@@ -46,10 +48,12 @@ class Inventory:
         self._rebound = True
 
     def roots(self) -> list[Root]:
+        """Return every variable, and then the holders that are not variables."""
         variables = (Root(name, value) for name, value in self.variables.items())
         return [*variables, *roots.hidden_roots(self.shell)]
 
     def note_bindings(self, cell: int | None) -> None:
+        """Record that this cell bound whatever has changed since the last call."""
         self._turn, self._cell = self._turn + 1, cell
         self.variables.note_bindings(cell, self._follow)
         if len(self._followed) > _MAX_FOLLOWED:
@@ -73,6 +77,7 @@ class Inventory:
         return self.latest
 
     def forget(self) -> None:
+        """Drop the latest census, so that the next one is taken afresh."""
         self.latest = None
 
     def _update_credits(self, census: Census) -> None:

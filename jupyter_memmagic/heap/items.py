@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from jupyter_memmagic.heap import inspection
-from jupyter_memmagic.heap.contents import spread
+from jupyter_memmagic.heap.contents import is_typable, spread
 from jupyter_memmagic.heap.walk import Root, Walk, sizer_of
 from jupyter_memmagic.records.census import Part
 from jupyter_memmagic.records.holder import Holder
@@ -21,7 +21,7 @@ _SAMPLE, _MOST_KINDS, _LARGEST = 400, 12, 5
 
 
 class Items(NamedTuple):
-    """`sizes` are those of all items together, by device."""
+    """A container's items by type, and the largest. `sizes` are of them all, by device."""
 
     kinds: list[Holder]
     largest: list[Holder]
@@ -30,26 +30,28 @@ class Items(NamedTuple):
 
 @dataclass(slots=True)
 class _Kind:
+    """The items of one type: their count, an even sample, and those that seem largest."""
+
     name: str
     # A quick figure that grows with an item's size, where there is one.
-    gauge: Callable[[Any], int] | None
+    length_of: Callable[[Any], int] | None
     count: int = 0
     sample: list[tuple[int, Any]] = field(default_factory=list)
-    giants: list[tuple[int, int, Any]] = field(default_factory=list)
+    longest: list[tuple[int, int, Any]] = field(default_factory=list)
 
 
 def items_of(name: str, container: Any, budget_s: float) -> Items | None:
-    """Return None for what is no long container."""
+    """Size the items of a long container. Return None for any other value."""
     base: Any = next((b for b in _LONG_FROM if issubclass(type(container), b)), None)
     if base is None or (length := base.__len__(container)) < _LONG_FROM[base]:
         return None
     stride = -(-length // _MOST_LOOKED_AT)
     try:
-        kinds = _sort_out(container, base, stride)
+        kinds = _group_by_type(container, base, stride)
     except RuntimeError:  # Another thread has changed it.
         return None
     chosen = {place: item for kind in kinds for place, item in kind.sample}
-    chosen |= {place: item for kind in kinds for _, place, item in kind.giants}
+    chosen |= {place: item for kind in kinds for _, place, item in kind.longest}
     parts = Walk(budget_s).run([Root(str(p), chosen[p]) for p in sorted(chosen)]).roots
     uses = Counter(id(item) for kind in kinds for _, item in kind.sample)
     totals = [_total(kind, parts, uses, stride) for kind in kinds]
@@ -71,7 +73,7 @@ def _values(container: Any, base: Any, stride: int) -> Any:
     return islice(values, 0, None, stride)
 
 
-def _sort_out(container: Any, base: Any, stride: int) -> list[_Kind]:
+def _group_by_type(container: Any, base: Any, stride: int) -> list[_Kind]:
     counts = Counter(map(id, map(type, _values(container, base, stride))))
     wanted = {
         kind: set(spread(count, _SAMPLE, id(container)))
@@ -82,18 +84,20 @@ def _sort_out(container: Any, base: Any, stride: int) -> list[_Kind]:
         if (key := id(type(item))) not in wanted:
             continue
         if (kind := kinds.get(key)) is None:
-            kind = kinds[key] = _Kind(inspection.type_name(type(item)), _gauge(type(item)))
+            kind = kinds[key] = _Kind(
+                inspection.type_name(type(item)), _length_function(type(item))
+            )
         if kind.count in wanted[key]:
             kind.sample.append((turn * stride, item))
         kind.count += 1
-        if kind.gauge and len(kind.giants) < _LARGEST:
-            heapq.heappush(kind.giants, (kind.gauge(item), turn * stride, item))
-        elif kind.gauge and (size := kind.gauge(item)) > kind.giants[0][0]:
-            heapq.heapreplace(kind.giants, (size, turn * stride, item))
+        if kind.length_of and len(kind.longest) < _LARGEST:
+            heapq.heappush(kind.longest, (kind.length_of(item), turn * stride, item))
+        elif kind.length_of and (size := kind.length_of(item)) > kind.longest[0][0]:
+            heapq.heapreplace(kind.longest, (size, turn * stride, item))
     return list(kinds.values())
 
 
-def _gauge(kind: type) -> Callable[[Any], int] | None:
+def _length_function(kind: type) -> Callable[[Any], int] | None:
     base: Any = sizer_of(kind)[1]
     if any(base is sized for sized in (str, bytes, bytearray, list, tuple, dict, set)):
         return base.__len__  # type: ignore[no-any-return]
@@ -102,14 +106,17 @@ def _gauge(kind: type) -> Callable[[Any], int] | None:
 
 
 def _total(kind: _Kind, parts: dict[str, Part], uses: Counter[int], stride: int) -> Part:
-    """The giants, and items met twice, count for themselves. The sample stands for the rest."""
-    giants = {place for _, place, _ in kind.giants}
-    ordinary = [(place, item) for place, item in kind.sample if place not in giants]
-    scale = (kind.count * stride - len(giants)) / (len(ordinary) or 1)
+    """Return the size of all items of one type.
+
+    The longest, and items met twice, count for themselves. The sample stands for the rest.
+    """
+    longest = {place for _, place, _ in kind.longest}
+    ordinary = [(place, item) for place, item in kind.sample if place not in longest]
+    scale = (kind.count * stride - len(longest)) / (len(ordinary) or 1)
     weights = {place: scale if uses[id(item)] == 1 else 1.0 for place, item in ordinary}
     count = f"{'about ' * (stride > 1)}{kind.count * stride:,} item{'s' * (kind.count > 1)}"
     total = Part(count, kind.name, sampled=scale > 1)
-    for place, weight in (weights | dict.fromkeys(giants, 1.0)).items():
+    for place, weight in (weights | dict.fromkeys(longest, 1.0)).items():
         part = parts[str(place)]
         for device, size in part.sizes.items():
             total.sizes[device] = total.sizes.get(device, 0) + size * weight
@@ -122,5 +129,4 @@ def _item_name(name: str, container: Any, base: Any, place: int) -> str:
     if base is not dict:
         return f"{name}[{place}]"
     key = next(islice(dict.keys(container), place, None), None)
-    is_typable = (type(key) is str and len(key) <= 40) or (type(key) is int and abs(key) < 2**63)
-    return f"{name}[{key!r}]" if is_typable else f"list({name}.values())[{place}]"
+    return f"{name}[{key!r}]" if is_typable(key) else f"list({name}.values())[{place}]"

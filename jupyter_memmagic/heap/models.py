@@ -16,7 +16,10 @@ BuffersOf = Callable[[Any], Sequence[Buffer] | None]
 def split_models(
     tensors: Iterable[ModelTensor], buffers_of: BuffersOf, is_complete: bool
 ) -> list[ModelMemory]:
-    """Each buffer counts once, so tied weights and views of one flat buffer do too."""
+    """Return the bytes of weights, gradients and optimizer state on each device.
+
+    Each buffer counts once, so tied weights and views of one flat buffer do too.
+    """
     uses: dict[tuple[str, int], tuple[str, int]] = {}
     for tensor in tensors:
         buffers = buffers_of(tensor.value)

@@ -24,7 +24,7 @@ _LOOK_S, _CLOSER_LOOK_S = 0.001, 0.01
 
 
 class _Own:
-    """The names of the user's modules, as of a count of loaded modules."""
+    """A cache: the names of the user's modules, among the loaded modules that were `seen`."""
 
     names: tuple[str, ...] = ()
     seen: frozenset[str] = frozenset()
@@ -44,6 +44,7 @@ def own_modules() -> Iterator[tuple[str, dict[Any, Any]]]:
 
 
 def own_globals() -> list[Root]:
+    """Return the globals of the user's own modules that could hold much."""
     found = [
         Root(f"{module}.{name}", value, "module")
         for module, names in own_modules()
@@ -65,7 +66,7 @@ def own_files() -> list[str]:
 
 
 def imports(namespace: dict[str, Any]) -> dict[str, str]:
-    """For each of the user's names for a module, a function or a class: the path to it."""
+    """Return the full path behind each of the user's names for a module, function or class."""
     found = {}
     for names in (*(names for _, names in own_modules()), namespace):
         for name, value in _public(names):
@@ -84,7 +85,7 @@ def imports(namespace: dict[str, Any]) -> dict[str, str]:
 
 
 def library_globals(at_least: int, budget_s: float, used: Iterable[str]) -> list[Root]:
-    """Return those that seem to hold so many bytes.
+    """Return the libraries' globals that seem to hold `at_least` so many bytes.
 
     The packages of the `used` paths are searched first, and then the latest modules.
     """
@@ -135,6 +136,7 @@ def _can_gain(value: Any) -> bool:
 
 
 def _public(names: Any) -> list[tuple[str, Any]]:
+    """Return the entries of a namespace, without those such as `__builtins__`."""
     return [(n, v) for n, v in list(names.items()) if type(n) is str and not n.endswith("__")]
 
 

@@ -1,4 +1,7 @@
-"""What `%memfree NAME` deletes with a variable, and what it leaves because it has more in it."""
+"""Plans `%memfree NAME`: what to delete with a variable, and what to keep.
+
+A pin is anything else that refers to the variable's memory, and so keeps it from being freed.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +28,7 @@ def figure_roots() -> list[Root]:
 
 
 def plan_deletion(roots: Sequence[Root], names: Sequence[str], budget_s: float) -> Deletion:
+    """Return what deleting these variables would free, and what to do with each pin."""
     named = [root.value for root in roots if root.name in names]
     targets = [value for value in named if not _is_scalar(value)]
     figures = figure_roots()
@@ -34,23 +38,25 @@ def plan_deletion(roots: Sequence[Root], names: Sequence[str], budget_s: float) 
     least = max(MIB / 16, sharing.bytes / 100) if sharing.bytes >= MIB else None
     is_special = sharing.is_opaque or any(_figure_of(one) is not None for one in targets)
     sharers = set(sharing.sharers() if least or is_special else ())
-    judge = _Judge(targets, sharing)
+    chooser = _PinChooser(targets, sharing)
     held = {root.name: sharing.held_by([root.name]) for root in others if root.name in sharers}
     pinning = [root for root in others if held.get(root.name, -1) >= (least or 0)]
     pinning += [
         root
         for root in figures
-        if root.name not in {r.name for r in pinning} and judge.is_named(root.value)
+        if root.name not in {r.name for r in pinning} and chooser.is_named(root.value)
     ]
-    judge.closing = [_figure_of(root.value) for root in pinning if root.role == "figures"]
-    pins = [judge.pin(root, held.get(root.name, 0)) for root in pinning]
+    chooser.closing = [_figure_of(root.value) for root in pinning if root.role == "figures"]
+    pins = [chooser.pin(root, held.get(root.name, 0)) for root in pinning]
     kept = sharing.held_by(pin.name for pin in pins if pin.action == "keep")
     if kept > (1 - _WORTHWHILE_SHARE) * sharing.bytes:
         pins = [p for p in pins if p.action == "keep" or (p.action == "close" and is_special)]
     return Deletion(list(names), sharing.bytes, kept, pins, sharing.is_complete, sharing.is_opaque)
 
 
-class _Judge:
+class _PinChooser:
+    """Decides for each pin whether to delete, forget, close, detach or keep it."""
+
     def __init__(self, targets: list[Any], sharing: Sharing) -> None:
         self._targets, self._sharing = targets, sharing
         self.closing: list[Any] = []
@@ -61,23 +67,23 @@ class _Judge:
     def pin(self, root: Root, size: int) -> Pin:
         name, value, role = root[:3]
         if role == "output":
-            return Pin(name, "forget", "a cell's result, which IPython keeps", size)
+            return Pin(name, "forget", "a cell's result, which Jupyter has stored", size)
         if role == "traceback":
-            return Pin(name, "forget", "the last error, so `%debug` is lost", size)
+            return Pin(name, "forget", "the last error; `%debug` can no longer open it", size)
         if role == "figures":
-            return Pin(name, "close", "open in pyplot", size)
+            return Pin(name, "close", "an open matplotlib figure", size)
         if role == "variable":
             if reason := self._reason_to_delete(value):
                 return Pin(name, "delete", reason, size)
             if self._only_its_graph_pins(value):
-                return Pin(name, "detach", "keeps its value, and loses its autograd graph", size)
+                return Pin(name, "detach", "keeps its value, but not its autograd graph", size)
         return self._kept(root, size)
 
     def _is_target(self, value: Any) -> bool:
         return any(value is target for target in self._targets)
 
     def _reason_to_delete(self, value: Any, depth: int = 0) -> str | None:
-        """Return None where deleting it would lose something that was not asked for."""
+        """Return why a value can go too, or None if that would lose something not asked for."""
         if self._is_target(value):
             return "another name for it"
         if self._is_view(value):
@@ -98,7 +104,10 @@ class _Judge:
         return None
 
     def _is_view(self, value: Any) -> bool:
-        """A frame that shares columns is a copy to its user, unless it is a few of the rows."""
+        """Return whether a value is only a view of a target's data.
+
+        A frame that shares columns is a copy to its user, unless it is a few of the rows.
+        """
         if kind := kind_of(value):
             frames = [t for t in self._targets if (kind_of(t) or "")[:6] == kind[:6]]
             is_few = any(_rows(value) <= _rows(frame) / 20 for frame in frames)
@@ -148,19 +157,23 @@ class _Judge:
         elif way != root.name:
             reason = f"{root.name} {reason}"
         elif self._sharing.includes(root.value):
-            reason = "a variable of its own"
+            reason = "a part of it that has its own name"
         elif kind_of(root.value) or is_a(root.value, *_ARRAYS):
-            reason = "data of its own, in the same memory"
+            reason = "other data that shares the same memory"
         return Pin(root.name, "keep", reason, size, way, self._sharing.can_be_cut(root.name))
 
 
 def _is_scalar(value: Any) -> bool:
-    """Equal numbers and short texts are often one object, without being names for each other."""
+    """Return whether it is a number or a short text.
+
+    Equal ones are often one object, without being names for each other.
+    """
     is_plain = any(type(value) is kind for kind in (type(None), bool, int, float, str, bytes))
     return is_plain and value.__sizeof__() < MIB
 
 
 def detached(tensor: Any) -> Any:
+    """Return `tensor.detach()`, without running a subclass's code."""
     native = imported("torch")._C
     with native.DisableTorchFunction():
         return native._TensorBase.detach(tensor)

@@ -22,14 +22,14 @@ _CLOSE_JOBLIB = (
 
 
 def idle_pools(roots: Sequence[Root]) -> list[IdlePool]:
-    """Return them, the largest first."""
+    """Return the worker pools that have no work, the largest first."""
     living = Family(os.getpid()).members(insist=True)
     found: dict[frozenset[int], tuple[str, str, str]] = {}
     for name, value in _candidates(roots) if living else ():
         if described := _describe(name, value):
             processes, close = described
-            pids = frozenset(filter(None, map(_pid, processes))) & living.keys()
-            found.setdefault(frozenset(pids), (name, inspection.type_name(type(value)), close))
+            pids = frozenset(filter(None, map(_pid, processes))).intersection(living)
+            found.setdefault(pids, (name, inspection.type_name(type(value)), close))
     found.pop(frozenset(), None)
     weights = weigh(os.getpid(), list(living)).by_pid if found else {}
     pools = [

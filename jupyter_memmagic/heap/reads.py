@@ -18,7 +18,7 @@ _OPEN_THE_NAMESPACE = {"globals", "eval", "exec", "__main__"}
 _MAGIC_CALLS = {"run_line_magic", "run_cell_magic"}
 # These call a function at once, or keep it in what they return or belong to. Any other may keep
 # it anywhere and call it at any time, as a button or a thread does.
-_TAME_CALLS = set(dir(builtins)) | {
+_KNOWN_CALLS = set(dir(builtins)) | {
     *("agg", "aggregate", "append", "apply", "apply_along_axis", "applymap", "assign", "concat"),
     *("cache", "dataclass", "DataLoader", "defaultdict", "delayed", "extend", "function", "jit"),
     *("groupby", "imap", "inference_mode", "join", "lru_cache", "map_elements", "njit", "no_grad"),
@@ -47,11 +47,13 @@ class _Body:
     reads: frozenset[str]
     lasting: bool
     # What it hands to code that may call that at any time.
-    loose: frozenset["_Body"]
+    escaped: frozenset["_Body"]
 
 
 class Reader:
-    """Takes the cells in the order in which they run. `transform` makes Python of a magic's code.
+    """Finds what each cell reads. Give it the cells in the order in which they run.
+
+    `transform` turns the code inside a magic into Python.
 
     A function's reads count wherever its name is read, and wherever a variable is read that may
     have been given the function, such as an instance of its class.
@@ -63,10 +65,13 @@ class Reader:
         self._imported: set[str] = set()
         self._functions: set[str] = set()
         # What has been handed to code that may call it at any time.
-        self._loose: set[_Body] = set()
+        self._escaped: set[_Body] = set()
 
     def read_all(self, cells: Iterable[str], budget_s: float) -> list[Use] | None:
-        """Return None if time runs out, since any cell may define what a later one calls."""
+        """Return what each cell does, or None if time runs out.
+
+        A part would not do, since any cell may define what a later one calls.
+        """
         deadline, uses = perf_counter() + budget_s, []
         for cell in cells:
             if perf_counter() >= deadline or signals.stopping():
@@ -75,6 +80,7 @@ class Reader:
         return uses
 
     def read(self, python: str, may_fail: bool = False) -> Use:
+        """Return what the next cell reads and binds. One that `may_fail` replaces nothing."""
         use = Use()
         try:
             for statement in _parse(python).body:
@@ -84,7 +90,7 @@ class Reader:
                     use.replaces |= {name for name in names if not use.may_read(name)}
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             use.reads |= set(_WORD.findall(python))
-        use.reads |= self._reach((), self._loose)[0]
+        use.reads |= self._reach((), self._escaped)[0]
         return use
 
     def _statement(self, node: ast.AST, use: Use) -> None:
@@ -112,7 +118,7 @@ class Reader:
         kept = inline | {body for body in bodies if body.lasting} | self._bodies_of(passed)
         for name in passed - self._imported:
             self._carried[name] |= kept
-        self._loose.update(*map(self._set_loose, nodes), *(body.loose for body in bodies))
+        self._escaped.update(*map(self._escaping, nodes), *(body.escaped for body in bodies))
 
     def _at_once(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes that run with the statement, and the top of each that runs later."""
@@ -164,7 +170,7 @@ class Reader:
             called = {id(one.func) for one in inner if isinstance(one, ast.Call)}
             named = {n.id for n in inner if isinstance(n, ast.Name) and id(n) not in called}
             lasting = lasting or bool(self._bodies_of(named & reads))
-        return _Body(frozenset(reads), lasting, frozenset().union(*map(self._set_loose, inner)))
+        return _Body(frozenset(reads), lasting, frozenset().union(*map(self._escaping, inner)))
 
     def _bodies_of(self, names: Iterable[str]) -> set[_Body]:
         return {body for name in names for body in self._carried.get(name, ())}
@@ -180,13 +186,13 @@ class Reader:
             new = self._bodies_of(fresh) - bodies
         return reads, bodies
 
-    def _set_loose(self, node: ast.AST) -> set[_Body]:
+    def _escaping(self, node: ast.AST) -> set[_Body]:
         """Return the functions that this node hands to unknown code."""
         if isinstance(node, _DEFINITIONS):
             is_thread = "Thread" in map(_callee, getattr(node, "bases", ()))
-            is_tame = _TAME_CALLS.issuperset(map(_callee, node.decorator_list))
-            return {self._body(node)} if is_thread or not is_tame else set()
-        if not isinstance(node, ast.Call) or _callee(node) in _TAME_CALLS:
+            is_known = _KNOWN_CALLS.issuperset(map(_callee, node.decorator_list))
+            return {self._body(node)} if is_thread or not is_known else set()
+        if not isinstance(node, ast.Call) or _callee(node) in _KNOWN_CALLS:
             return set()
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
         lambdas = {self._body(one) for one in given if isinstance(one, ast.Lambda)}

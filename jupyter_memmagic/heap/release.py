@@ -1,4 +1,4 @@
-"""Releases what the user's variables do not reach, or named variables and what pins them."""
+"""Carries out `%memfree`: frees unused memory, or deletes variables and what pins them."""
 
 import contextlib
 import gc
@@ -19,27 +19,32 @@ from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.holder import CPU, MAPPED_FILE, Deletion, Release
 from jupyter_memmagic.safety import faults
 
-OUTPUTS, TRACEBACK, CYCLES = "Output cache", "Last traceback", "Unreachable cycles"
-GPU_CACHES, ARROW, MALLOC = "Frameworks' GPU caches", "Arrow's pool", "Free pages of malloc"
-JEMALLOC = "Free pages of Polars and DuckDB"
+OUTPUTS, TRACEBACK, CYCLES = "Output cache", "Last traceback", "Garbage collection"
+GPU_CACHES, ARROW = "Unused GPU cache", "Free memory kept by Arrow"
+JEMALLOC, MALLOC = "Free memory kept by Polars or DuckDB", "Free memory kept by Python"
 DELETED = "Deleted variables"
 
 Steps = dict[str, Callable[[], object]]
 Resident = Callable[[], int | None]
 
 
-class Cache(Shell, Protocol):
+class OutputCache(Shell, Protocol):
+    """A shell that can also drop single outputs."""
+
     def drop_output(self, name: str, is_unwanted: Callable[[Any], bool]) -> None: ...
 
 
 def release(inventory: Inventory, shell: Shell, read_resident: Resident) -> Release:
+    """Free what no variable reaches, and return what each step gave back."""
     steps: Steps = {OUTPUTS: shell.drop_outputs, TRACEBACK: lambda: _drop_traceback(shell)}
     returned = _measure(steps | _tidying(), read_resident)
     inventory.forget()
     return Release(False, returned, read_resident())
 
 
-def delete(inventory: Inventory, shell: Cache, plan: Deletion, read_resident: Resident) -> Release:
+def delete(
+    inventory: Inventory, shell: OutputCache, plan: Deletion, read_resident: Resident
+) -> Release:
     """Carry out the plan, and then return what has become free."""
     watched = {}
     for name in plan.names:
@@ -57,7 +62,7 @@ def delete(inventory: Inventory, shell: Cache, plan: Deletion, read_resident: Re
     return Release(False, returned, read_resident(), plan, survivors)
 
 
-def _carry_out(plan: Deletion, namespace: dict[str, Any], shell: Cache) -> None:
+def _carry_out(plan: Deletion, namespace: dict[str, Any], shell: OutputCache) -> None:
     targets, figures = [namespace.pop(name, None) for name in plan.names], figure_roots()
 
     def pins_them(value: Any) -> bool:
@@ -78,6 +83,7 @@ def _carry_out(plan: Deletion, namespace: dict[str, Any], shell: Cache) -> None:
 
 
 def _tidying() -> Steps:
+    """Return the steps that lose nothing of the user's."""
     return {
         CYCLES: gc.collect,
         GPU_CACHES: _empty_gpu_caches,
@@ -88,6 +94,7 @@ def _tidying() -> Steps:
 
 
 def _measure(steps: Steps, read_resident: Resident) -> dict[str, tuple[int | None, int | None]]:
+    """Run the steps, and return how far RAM and reserved GPU memory fell in each."""
     returned: dict[str, tuple[int | None, int | None]] = {}
     for name, step in steps.items():
         resident, reserved = read_resident(), _reserved()
@@ -100,6 +107,7 @@ def _measure(steps: Steps, read_resident: Resident) -> dict[str, tuple[int | Non
 
 
 def foresee(inventory: Inventory, resident: int | None) -> Release:
+    """Return what `release` would give back, as far as that can be known. It changes nothing."""
     census = Walk(ASKED_BUDGET_S).run(inventory.roots())
 
     def held(role: str) -> tuple[int, int]:

@@ -23,6 +23,7 @@ class Shell(Protocol):
 
 
 def hidden_roots(shell: Shell | None, most_outputs: int | None = None) -> Iterator[Root]:
+    """Yield the holders that are not variables: modules, outputs, errors, figures and hooks."""
     yield from own_globals()
     outputs = shell.outputs() if shell else []
     # The last entry has the most recent values again, under other names.
@@ -49,9 +50,9 @@ def figure_managers() -> list[Any]:
 
 
 def keras_models_built() -> int:
-    """Keras numbers the models that it names, from the last `clear_session()` on.
+    """Return how many models Keras has named since the last `clear_session()`.
 
-    A sequential model makes a functional one for itself.
+    A sequential model makes a functional one for itself, so the two counts are not added.
     """
     state = imported("keras.src.backend.common.global_state")
     counts = (state.get_global_attribute("object_name_uids") if state else None) or {}

@@ -13,7 +13,7 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Scope, Sizer
+from jupyter_memmagic.heap.contents import LEAVES, WEIGHTLESS, Contents, Scope, Sizer
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
 from jupyter_memmagic.heap.walk import Root, sizer_of
 from jupyter_memmagic.records.holder import MAPPED_FILE
@@ -22,14 +22,12 @@ from jupyter_memmagic.safety import signals
 
 _SAMPLE, _NESTED_SAMPLE, _NAMED_DEPTH = 10_000, 24, 6
 # Everything shares some small object, such as a dtype. Only larger ones make a root a sharer.
-_TELLING_BYTES = 16 * KIB
+_SHARED_FROM_BYTES = 16 * KIB
 _MOST_SCANNED = 5_000_000
-_LEAVES = {id(kind) for kind in (int, float, str, complex)}
-_WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
 
 
 def look_at(obj: Any, sample_size: int = _NESTED_SAMPLE, named: bool = True) -> Contents:
-    """Return what the object's sizer says. Its failure is the census's to tell of."""
+    """Return what the object's sizer says. A failure is silent, since the census reports it."""
     sizer, base = sizer_of(type(obj))
     return _look(sizer, obj, Scope(base, sample_size, named))
 
@@ -43,10 +41,7 @@ def _look(sizer: Sizer, obj: Any, scope: Scope) -> Contents:
 
 def is_a(obj: Any, *names: str) -> bool:
     """Return whether it is an instance of one of these, each given as `package.Class`."""
-    return any(
-        f"{inspection.module_name(base).partition('.')[0]}.{inspection.type_name(base)}" in names
-        for base in inspection.ancestry(type(obj))
-    )
+    return any(inspection.short_path(base) in names for base in inspection.ancestry(type(obj)))
 
 
 def is_optimizer(obj: Any) -> bool:
@@ -54,7 +49,10 @@ def is_optimizer(obj: Any) -> bool:
 
 
 class Sharing:
-    """Keeps only ids and sizes. A piece is an object of the targets, or one of their buffers."""
+    """The graph of references from other roots to the memory of some targets.
+
+    It keeps only ids and sizes. A piece is an object in the targets, or one of their buffers.
+    """
 
     def __init__(self, targets: Sequence[Any], others: Sequence[Root], budget_s: float) -> None:
         self.is_complete, self.is_opaque = True, False
@@ -80,8 +78,8 @@ class Sharing:
             self._kinds.clear()
             if collecting:
                 gc.enable()
-        telling = [piece for piece, size in self._pieces.items() if size >= _TELLING_BYTES]
-        self._next = self._lead_to([*map(id, targets), *telling, *self._sampled])
+        large = [piece for piece, size in self._pieces.items() if size >= _SHARED_FROM_BYTES]
+        self._next = self._lead_to([*map(id, targets), *large, *self._sampled])
         self.bytes = int(sum(self._pieces.values()))
 
     def sharers(self) -> list[str]:
@@ -128,6 +126,7 @@ class Sharing:
         return last is not None and last not in self._tuples
 
     def includes(self, obj: Any) -> bool:
+        """Return whether the object is a target, or inside one."""
         return id(obj) in self._pieces
 
     def has_optimizer(self) -> bool:
@@ -137,7 +136,10 @@ class Sharing:
     def _explore(
         self, starts: Sequence[Any], seen: dict[int, Any], deadline: float, is_target: bool
     ) -> None:
-        """Go breadth first, so that what is near any root is seen even if time runs out."""
+        """Add the references of all that these objects reach.
+
+        It goes breadth first, so that what is near any root is seen even if time runs out.
+        """
         queue: deque[tuple[Any, float, int | None]] = deque()
         # Met twice in a sample, an object stands for no others like it.
         repeated: set[int] = set()
@@ -155,21 +157,21 @@ class Sharing:
             edges = self._edges[id(obj)] = []
             for step, child, scale, is_node in _children(contents):
                 kind = id(type(child))
-                if kind in _WEIGHTLESS or (
-                    kind in _LEAVES and not is_target and id(child) not in self._pieces
+                if kind in WEIGHTLESS or (
+                    kind in LEAVES and not is_target and id(child) not in self._pieces
                 ):
                     continue
                 edges.append((step, id(child)))
                 if id(child) not in seen:
                     seen[id(child)] = child
                     below = None if is_node else (depth or 0) + (1 if step else _NAMED_DEPTH)
-                    if kind not in _LEAVES:
+                    if kind not in LEAVES:
                         queue.append((child, weight * scale, below))
                         continue
                     self._add_piece(id(child), child.__sizeof__(), weight * scale)
                 elif is_target and weight * scale > 1:
                     repeated.add(id(child))
-                    if kind in _LEAVES:
+                    if kind in LEAVES:
                         self._add_piece(id(child), child.__sizeof__(), 1)
             if contents.scale > 1 and not is_target:
                 edges += [("", piece) for piece in self._pieces_among(obj)]
@@ -187,7 +189,7 @@ class Sharing:
             self._sampled.discard(piece)
 
     def _pieces_among(self, container: Any) -> set[Hashable]:
-        """A sample would miss a target among many items, so all of their ids are read."""
+        """Return the pieces among a container's items. A sample could miss one, so all are read."""
         base = self._kinds[id(type(container))][1]
         if not any(base is plain for plain in (list, tuple, set, deque, dict)):
             return set()
@@ -198,7 +200,7 @@ class Sharing:
             return set()
 
     def _contents(self, obj: Any, weight: float, depth: int | None) -> Contents:
-        """A `depth` of None marks a node of an autograd graph."""
+        """Return what is in an object. A `depth` of None marks a node of an autograd graph."""
         if depth is None:
             return _look(lambda node, _: graph_node(node), obj, Scope(None, 0, False))
         kind = type(obj)
@@ -213,6 +215,7 @@ class Sharing:
         return _look(sizer, obj, Scope(base, sample, depth < _NAMED_DEPTH))
 
     def _pieces_of(self, buffer: Buffer, weight: float, is_target: bool) -> list[Hashable]:
+        """Return the pieces that a buffer overlaps. A target's buffer is added as a piece."""
         device, start, end = buffer.device, buffer.address, buffer.address + buffer.size
         if device == MAPPED_FILE:
             return []
@@ -228,7 +231,7 @@ class Sharing:
         return [(device, begin) for begin, _ in ranges[first:last]]
 
     def _merge_ranges(self) -> None:
-        """Two libraries may see one block from different addresses."""
+        """Join overlapping buffers, since two libraries may see one block from two addresses."""
         for device, ranges in self._ranges.items():
             merged: list[tuple[int, int]] = []
             for start, end in sorted(set(ranges)):
@@ -258,7 +261,7 @@ class Sharing:
 
 
 def _children(contents: Contents) -> Iterator[tuple[str, Any, float, bool]]:
-    """Yield each with its step, how many it stands for, and whether it is a graph's node."""
+    """Yield each child with its step, how many it stands for, and whether it is a graph's node."""
     yield from ((step, child, 1.0, False) for step, child in contents.named)
     yield from (("", child, 1.0, False) for child in (*contents.children, *contents.borrowed))
     yield from (("", child, contents.scale, False) for child in contents.items)

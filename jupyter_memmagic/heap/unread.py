@@ -18,7 +18,10 @@ _ROUGHNESS = ("exact", "sampled", "partial")
 
 
 def long_unread(roots: Sequence[Root], uses: Sequence[Use], budget_s: float) -> list[Unread]:
-    """`uses` are the cells so far, from `In[1]` on."""
+    """Return the large variables that the last ten cells did not use.
+
+    `uses` are the cells so far, from `In[1]` on.
+    """
     if len(uses) <= _LONG_CELLS:
         return []
     recent, earlier = uses[-_LONG_CELLS:], list(enumerate(uses[:-_LONG_CELLS], 1))[::-1]
@@ -36,7 +39,10 @@ def long_unread(roots: Sequence[Root], uses: Sequence[Use], budget_s: float) -> 
 
 
 class Lifetimes:
-    """For a notebook that runs from top to bottom. `uses` are all of its cells."""
+    """Finds when each large variable is last needed, in a notebook that runs from the top.
+
+    `uses` are all of its cells.
+    """
 
     def __init__(self, uses: Sequence[Use]) -> None:
         self._uses = uses

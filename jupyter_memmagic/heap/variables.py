@@ -15,7 +15,7 @@ _ABSENT = object()
 
 
 class Variables:
-    """Keeps ids only, so it keeps nothing alive.
+    """Lists a namespace's variables. It keeps ids only, so it keeps nothing alive.
 
     IPython adds a name such as `_i7` for every cell, and never moves it. A dictionary keeps its
     order, so whatever is new stands after the last such name seen, and the rest is not read again.
@@ -29,7 +29,7 @@ class Variables:
         self._names: dict[str, int] = {}
         self._seen: dict[str, int] = {}
         self._places = 0
-        self._landmark: object = _ABSENT
+        self._last_input: object = _ABSENT
 
     def items(self, only: Iterable[str] | None = None) -> Iterator[tuple[str, Any]]:
         """Yield names and values, the oldest first."""
@@ -67,9 +67,9 @@ class Variables:
         return not (self._shell and self._shell.owns(name, value))
 
     def _learn_new_names(self) -> None:
-        landmark = self._landmark
+        last_input = self._last_input
         try:
-            newest = list(takewhile(lambda name: name is not landmark, reversed(self._namespace)))
+            newest = list(takewhile(lambda name: name is not last_input, reversed(self._namespace)))
         except RuntimeError:  # Another thread has changed the namespace.
             newest = list(self._namespace)[::-1]
         for name in reversed(newest):
@@ -79,4 +79,4 @@ class Variables:
                 self._names.pop(name, None)
                 self._names[name] = self._places = self._places + 1
             elif _INPUT.fullmatch(name):
-                self._landmark = name
+                self._last_input = name

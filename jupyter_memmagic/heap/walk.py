@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 from jupyter_memmagic.heap import clock, inspection
 from jupyter_memmagic.heap.buffers import Buffer, Buffers
-from jupyter_memmagic.heap.contents import Contents, ModelTensor, Scope, Sizer, spread
+from jupyter_memmagic.heap.contents import (
+    LEAVES,
+    WEIGHTLESS,
+    Contents,
+    ModelTensor,
+    Scope,
+    Sizer,
+    spread,
+)
 from jupyter_memmagic.heap.models import split_holder, split_models
 from jupyter_memmagic.heap.sizers import SIZERS
 from jupyter_memmagic.heap.sizers.pytorch import graph_node
@@ -30,20 +38,23 @@ _OWN_REFERENCES = 3
 _ALIGNMENT = 16
 # The depth of a node in an autograd graph.
 _NODE = -1
-_LEAVES = {id(kind) for kind in (int, float, str, complex)}
 _CONTAINERS = (list, dict, set, deque)
-_IPYTHONS = ("output", "traceback")
-_WEIGHTLESS = {id(kind) for kind in (type(None), bool)}
+_IPYTHON_ROLES = ("output", "traceback")
 
 
 class Root(NamedTuple):
+    """Where a walk starts: a variable, or a holder with another `role`, such as `output`."""
+
     name: str
     value: Any
     role: str = "variable"
 
 
 class _Visit(NamedTuple):
-    """`depth` counts named steps from the root; it is None below the last named part."""
+    """An object to look at. It counts for `part`, and stands for `weight` objects like it.
+
+    `depth` counts named steps from the root; it is None below the last named part.
+    """
 
     obj: Any
     part: Part
@@ -56,6 +67,8 @@ class _Visit(NamedTuple):
 
 
 class _Work(NamedTuple):
+    """What is still to visit under one root, and the models' tensors found there."""
+
     root: Part
     objects: deque[_Visit]
     nodes: deque[_Visit]
@@ -64,11 +77,11 @@ class _Work(NamedTuple):
 
 
 class Walk:
-    """With `watch`, it splits only the models of the first root."""
+    """Takes one census. With `models_of_first`, it splits only the first root's models by use."""
 
-    def __init__(self, budget_s: float, watch: bool = False) -> None:
+    def __init__(self, budget_s: float, models_of_first: bool = False) -> None:
         self.buffers = Buffers()
-        self._budget_s, self._watch = budget_s, watch
+        self._budget_s, self._models_of_first = budget_s, models_of_first
         self._sample_size = int(min(_MAX_SAMPLE, max(_MIN_SAMPLE, budget_s * _SAMPLES_A_SECOND)))
         self._census = Census()
         self._most_bytes = most_held()
@@ -125,6 +138,7 @@ class Walk:
             self._total_gpu_uses([tensor for work in works for tensor in work.model])
 
     def _drain_all(self, queues: list[tuple[_Work, deque[_Visit]]], deadline: float) -> None:
+        """Visit all queues, each in its share of the time. One that is too long is sampled."""
         unfinished = [(work, queue) for work, queue in queues if queue]
         for position, (work, queue) in enumerate(unfinished):
             until = _share(deadline, len(unfinished) - position + 0.2)
@@ -169,7 +183,7 @@ class Walk:
             size += 0 if earlier else buffer.size * weight
             if buffer.device not in (CPU, MAPPED_FILE):
                 role, use = work.root.role, "graph" if in_graph else "variable"
-                self._uses.setdefault(buffer[:2], role if role in _IPYTHONS else use)
+                self._uses.setdefault(buffer[:2], role if role in _IPYTHON_ROLES else use)
         if contents.buffers:
             self._buffers_by_id[id(obj)] = contents.buffers
         work.model.extend(contents.model)
@@ -198,13 +212,14 @@ class Walk:
         return sizer(visit.obj, Scope(base, sample_size, named))
 
     def _follow(self, contents: Contents, visit: _Visit, work: _Work) -> None:
+        """Queue an object's children. Each that has a name becomes a part of its own."""
         _, part, weight, depth, in_graph, _, _ = visit
         queue = work.nodes if in_graph else work.objects
         for step, child in contents.named:
             kind = type(child)
-            if depth is None or depth >= _NAMED_DEPTH or id(kind) in _LEAVES:
+            if depth is None or depth >= _NAMED_DEPTH or id(kind) in LEAVES:
                 self._enqueue([child], part, weight, in_graph, queue)
-            elif id(kind) not in _WEIGHTLESS:
+            elif id(kind) not in WEIGHTLESS:
                 role = "hooks" if step.endswith("_hooks") else ""
                 inner = Part(part.name + step, inspection.type_name(kind), role)
                 if self._is_new(child):
@@ -233,7 +248,7 @@ class Walk:
     ) -> None:
         for child in children:
             kind = id(type(child))
-            if kind in _WEIGHTLESS:
+            if kind in WEIGHTLESS:
                 continue
             share = weight
             if weight > 1:
@@ -241,7 +256,7 @@ class Walk:
                 share = max(1.0, weight / max(1, sys.getrefcount(child) - _OWN_REFERENCES))
             if not self._is_new(child):
                 continue
-            if kind in _LEAVES:
+            if kind in LEAVES:
                 self._count(part, _aligned(child.__sizeof__()), share)
                 part.objects += share
             else:
@@ -299,19 +314,18 @@ class Walk:
 
         # What ran out of time and had no model so far is taken to have none.
         is_complete = not any(work.objects and work.model for work in works)
-        tensors = [tensor for work in works[self._watch :] for tensor in work.model]
+        tensors = [tensor for work in works[self._models_of_first :] for tensor in work.model]
         self._census.model_memory = (
             split_holder(works[0].model, tensors, buffers_of, works[0].root.sizes, is_complete)
-            if self._watch
+            if self._models_of_first
             else split_models(tensors, buffers_of, is_complete)
         )
 
 
 def sizer_of(kind: type) -> tuple[Sizer, type]:
-    """The sizer for the nearest known ancestor, and that ancestor."""
+    """Return the sizer for the nearest known ancestor, and that ancestor."""
     for base in inspection.ancestry(kind):
-        package = inspection.module_name(base).partition(".")[0]
-        if sizer := SIZERS.get(f"{package}.{inspection.type_name(base)}"):
+        if sizer := SIZERS.get(inspection.short_path(base)):
             return sizer, base
     return SIZERS["builtins.object"], object
 
@@ -336,11 +350,13 @@ def _aligned(size: int) -> int:
 
 
 def _share(deadline: float, ways: float) -> float:
+    """Return the deadline for one of so many equal shares of the time that is left."""
     now = clock.now()
     return now + (deadline - now) / ways
 
 
 def _add_up(part: Part, most_bytes: int) -> None:
+    """Add each inner part's figures to its parent's, and drop the parts too small to name."""
     for inner in part.parts:
         _add_up(inner, most_bytes)
         for device, size in inner.sizes.items():

@@ -21,6 +21,7 @@ _DRAWN = (figures.HOST, figures.CHILDREN, figures.SWAP)
 
 
 def parse_cursor(text: str) -> Position:
+    """Return the place in a journal that a cursor's text stands for. Raises ValueError."""
     found = _CURSOR.fullmatch(text)
     if not found:
         raise ValueError("The cursor must be one that an earlier answer gave.")
@@ -28,7 +29,10 @@ def parse_cursor(text: str) -> Position:
 
 
 def update_since(path: Path, cursor: Position | None) -> JournalUpdate:
-    """Raises JournalError. A client that has fallen far behind starts afresh."""
+    """Return what is new in a journal since the cursor. Raises JournalError.
+
+    With no cursor, or one that is far behind, the update has the whole journal.
+    """
     excerpt = read_rows(path, cursor)
     if not excerpt.whole and len(excerpt.rows) > _MAX_NEW_ROWS:
         excerpt = read_rows(path)
@@ -44,7 +48,7 @@ def update_since(path: Path, cursor: Position | None) -> JournalUpdate:
 
 
 class Follower:
-    """Keeps up with one journal, for snapshots that each stand alone."""
+    """Keeps the digest of one journal up to date, reading only the new rows."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -76,6 +80,7 @@ def snapshot(digest: Digest) -> JournalUpdate:
 
 
 def _size(cell: CellPart) -> int:
+    """Return the most that a cell needed above its start, in RAM or on a GPU."""
     usages = (usage for usage in (cell.get("host"), cell.get("gpu")) if usage)
     return max((usage["rise_bytes"] or 0 for usage in usages), default=0)
 

@@ -11,7 +11,10 @@ from jupyter_memmagic.journal.reader import JournalError, read_header
 
 
 def find_journal(kernel_id: str, pids: frozenset[int]) -> Path | None:
-    """A kernel's id survives a restart, so a journal must match in process as well."""
+    """Return the newest journal of this kernel, which runs as one of these processes.
+
+    A kernel's id survives a restart, so the id alone could find an earlier process's journal.
+    """
     found = []
     for directory in {journal_directory(), journal_directory(_environment(min(pids)))}:
         for path in journals_of(directory, pids):
@@ -23,7 +26,7 @@ def find_journal(kernel_id: str, pids: frozenset[int]) -> Path | None:
 
 
 def _environment(pid: int) -> dict[str, str]:
-    """A kernel specification may set its own JUPYTER_MEMMAGIC_DIR."""
+    """Return a kernel's environment, which may set its own JUPYTER_MEMMAGIC_DIR."""
     try:
         return psutil.Process(pid).environ()
     except psutil.Error:

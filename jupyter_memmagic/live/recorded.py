@@ -20,6 +20,7 @@ _SILENT_AFTER_S = 5.0
 
 
 def recorded_kernels(read_header: Callable[[Path], HeaderRow]) -> list[KernelUse]:
+    """Return the last sample of each living kernel whose journal is still being written."""
     since, kernels = time.time() - _SILENT_AFTER_S, dict[int, KernelUse]()
     for path, _ in takewhile(
         lambda one: one[1].st_mtime > since, list_journals(journal_directory())

@@ -29,12 +29,16 @@ class KernelFamily(NamedTuple):
 
 
 class _Watched:
+    """The open probes of one kernel, and the last reading of its children."""
+
     def __init__(self, pid: int) -> None:
         self.pid, self.process, self.children = pid, open_process(pid), ChildrenProbe(pid)
         self.children_bytes, self.children_read_at = 0, float("-inf")
 
 
 class HostSurvey:
+    """Reads the machine's limit and the RAM of each kernel."""
+
     def __init__(self) -> None:
         self._limits = LimitProbe(os.getpid())
         self._watched: dict[int, _Watched] = {}
@@ -77,6 +81,8 @@ class HostSurvey:
 
 
 class GpuSurvey:
+    """Reads each GPU, and each kernel's part of it. The drivers are loaded on first use."""
+
     def __init__(self) -> None:
         self._gpus: Gpus | None = None
 
@@ -88,7 +94,7 @@ class GpuSurvey:
 
 
 def swap_total() -> int | None:
-    """Only Linux has a process's swap to set against it; elsewhere the limit has the machine's."""
+    """Return the size of swap on Linux. On other systems it comes with the limit."""
     try:
         return psutil.swap_memory().total if sys.platform == "linux" else None
     except (OSError, RuntimeError):
@@ -96,6 +102,7 @@ def swap_total() -> int | None:
 
 
 def _behind_launcher(pid: int) -> int:
+    """Return the real kernel's id. On Windows, a virtual environment starts it through a stub."""
     if sys.platform == "win32":
         from jupyter_memmagic.probes.windows.family import behind_launcher
 

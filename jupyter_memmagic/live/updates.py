@@ -78,7 +78,7 @@ class _Parts(TypedDict, total=False):
 
 
 class Update(_Parts):
-    """A pushed one has the journal and the recorded kernels; the list has all but the journal."""
+    """One answer. A pushed one has only `kernels` and the journal; `GET kernels` no journal."""
 
     protocol: int
     now: float

@@ -32,7 +32,10 @@ Request = Mapping[str, Any]
 
 
 class Reply(TypedDict, total=False):
-    """With `consent`, nothing was done yet: the same request with it added goes ahead."""
+    """The answer to a request. With `consent` it is a question, and nothing was done yet.
+
+    To say yes, the view repeats the request with that `consent`.
+    """
 
     html: str
     consent: str
@@ -40,10 +43,12 @@ class Reply(TypedDict, total=False):
 
 
 class _Refusal(Exception):
-    pass
+    """The request cannot be carried out. The message tells the user why."""
 
 
 class _Json:
+    """Has IPython send a reply as JSON."""
+
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
 
@@ -57,7 +62,11 @@ def serve() -> _Json:
 
 
 def perform(request: Request) -> Reply:
-    reply = Reply(error="That failed. Set JUPYTER_MEMMAGIC_DEBUG to a path to log the reason.")
+    """Carry out one request. Any failure comes back as the reply's `error`."""
+    reply = Reply(
+        error="This failed because of an error in jupyter_memmagic. To log the details, set the "
+        "environment variable JUPYTER_MEMMAGIC_DEBUG to a file's path and start Jupyter again."
+    )
     with signals.held(), faults.isolated("An action of the live view failed"):
         try:
             reply = _Actions(running_shell()).perform(request)
@@ -85,7 +94,10 @@ class _Actions:
         }
         action, name = request.get("action"), request.get("name", "")
         if not isinstance(action, str) or action not in actions or not isinstance(name, str):
-            raise _Refusal("The kernel and this page have different releases of jupyter_memmagic.")
+            raise _Refusal(
+                "The kernel and this page have different releases of jupyter_memmagic. "
+                "Install the same one for both, then restart Jupyter."
+            )
         if self._tracer.enclosing_cell():  # A widget's messages may come through a subshell.
             raise _Refusal("A cell is running. Try again when it has ended.")
         return actions[action](name, request.get("consent"))
@@ -124,6 +136,7 @@ class _Actions:
         return Reply()
 
     def _moment(self) -> tuple[int, int]:
+        """Return a value that changes when a cell runs or the kernel restarts."""
         return os.getpid(), self._shell.execution_count
 
     def _done(self, page: list[Block]) -> Reply:
@@ -138,9 +151,12 @@ def _free_page(steps: Mapping[str, tuple[int | None, int | None]]) -> list[Block
     sizes = {name: (host or 0) + (gpu or 0) for name, (host, gpu) in steps.items()}
     rows = [[Text(name), Text(format_size(size))] for name, size in sizes.items() if size >= MIB]
     return [
-        Prose(f"This would return {amount}, and whatever garbage is found.", "strong"),
+        Prose(f"This would free {amount}, and maybe more.", "strong"),
         *[Table(rows, right=(1,))] * bool(rows),
-        Prose("Your variables stay. `Out`, `_` and `%debug` of the last error are lost."),
+        Prose(
+            "Your variables stay. You lose the stored results of earlier cells (`Out` and `_`), "
+            "and `%debug` can no longer open the last error."
+        ),
     ]
 
 
@@ -149,4 +165,4 @@ def _delete_page(plan: Deletion) -> list[Block]:
     amount = f"about {format_size(freed)}" if freed >= MIB else "under 1 MiB"
     amount += ", or more" * plan.is_opaque
     # Its last line says that nothing was deleted, which the question makes plain.
-    return [*plan_page(plan, dry_run=True)[:-1], Prose(f"That would return {amount}.")]
+    return [*plan_page(plan, dry_run=True)[:-1], Prose(f"This would free {amount}.")]

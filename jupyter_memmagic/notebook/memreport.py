@@ -13,6 +13,7 @@ from jupyter_memmagic.views.page import Block, Fold, Text
 
 
 def current_report() -> Report:
+    """Return the report of all finished cells, each paired with its run before."""
     tracer = current.get()
     report = with_reruns(build_report(tracer.finished() if tracer else []))
     cell = tracer.enclosing_cell() if tracer else None
@@ -21,6 +22,7 @@ def current_report() -> Report:
 
 
 def report_page(report: Report, sort: str, top: int | None, plot: bool) -> list[Block]:
+    """Return what `%memreport` shows. `top` is the number of cells, or None for all."""
     page: list[Block] = [table.headline(report)] if report.steps else []
     if plot and report.steps:
         from jupyter_memmagic.views.memreport.timeline import picture  # Costs the kernel 56 MiB.

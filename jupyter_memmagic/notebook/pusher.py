@@ -20,13 +20,13 @@ _INTERVAL_S = 0.4
 _SHARE_OF_A_CORE = 0.01
 _IDLE_CHANGE_BYTES = 8 * MIB
 _KERNELS_MAX_AGE_S = 5.0
-_TOLD_STATES = ("variables", "findings", "hints", "guard")
+_NEWS_STATES = ("variables", "findings", "hints", "guard")
 
 Listener = Callable[[Update], None]
 
 
 class Pusher:
-    """One thread for all widgets. It ends with the last of them.
+    """Sends updates to all widgets from one thread, which ends with the last of them.
 
     Any message counts as activity and so defeats idle culling: an idle kernel sends none,
     unless its own memory moves.
@@ -71,8 +71,8 @@ class Pusher:
                 with self._lock:
                     journal = self._catch_up()
                     update = self._wrap(journal) if self._is_news(journal) else None
-                for listener in list(self._listeners):
-                    if update:
+                if update:
+                    for listener in list(self._listeners):
                         listener(update)
             cost_s = time.thread_time() - started
 
@@ -87,16 +87,17 @@ class Pusher:
         try:
             return self._follower.catch_up()
         except JournalError as error:
-            return f"The journal in {path.parent} cannot be shown: {error}."
+            return f"The recording of this kernel, in {path.parent}, cannot be read: {error}."
 
     def _is_news(self, journal: Digest | str) -> bool:
+        """Return whether enough has changed to send an update, and if so remember it as sent."""
         state: object = journal if isinstance(journal, str) else None
         size, running = 0, False
         if isinstance(journal, Digest) and journal.recent:
             newest = next(reversed(journal.cells.values()), None)
             running, sizes = journal.running() is not None, journal.recent[-1]["bytes"]
             size = sum(s for f, s in sizes.items() if f in (figures.HOST, figures.CHILDREN))
-            state = (newest and newest.end, *map(journal.states.get, _TOLD_STATES))
+            state = (newest and newest.end, *map(journal.states.get, _NEWS_STATES))
         news = running or state != self._sent[0] or abs(size - self._sent[1]) > _IDLE_CHANGE_BYTES
         if news:
             self._sent = (state, size)

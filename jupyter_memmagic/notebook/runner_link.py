@@ -23,7 +23,7 @@ _lifetimes: Lifetimes | None = None
 
 
 class _Answer:
-    """Passes IPython's formatters untouched, whichever the notebook has installed."""
+    """Carries text past IPython's formatters, whichever the notebook has installed."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -33,7 +33,10 @@ class _Answer:
 
 
 def prepare() -> _Answer:
-    """Trace the next cell, though the last one may have turned us off. Gives the journal's path."""
+    """Have the next cell traced, and answer with the journal's path.
+
+    It is called before every cell, since the last one may have unloaded the extension.
+    """
     shell = output.running_shell()
     shell.extension_manager.load_extension("jupyter_memmagic")
     extension.loaded[shell].hooks.trace_every_cell(True)
@@ -43,6 +46,7 @@ def prepare() -> _Answer:
 
 
 def collect(execution_count: int) -> _Answer:
+    """Answer with the report of the cell that had this execution count."""
     tracer = current.get()
     traces = tracer.finished() if tracer else []
     own = [trace for trace in traces if trace.execution_count == execution_count]

@@ -36,17 +36,21 @@ def _cell_count() -> int:
 
 
 class MemoryWidget(anywidget.AnyWidget):
-    """Live host and GPU memory. The traits are None while unknown, and change on a thread."""
+    """A live view of RAM and GPU memory, for use in your own layouts.
+
+    The `..._bytes` traits are read-only, and None while unknown. Their observers run on a
+    background thread. `close()` stops the updates.
+    """
 
     _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
     _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
     _open: ClassVar[list["MemoryWidget"]] = []
 
     resident_bytes = _figure("The kernel's RAM.")
-    children_bytes = _figure("What its child processes add.")
-    committed_bytes = _figure("Memory promised to the kernel.")
+    children_bytes = _figure("The RAM that its child processes add.")
+    committed_bytes = _figure("Memory that the kernel has asked for, whether in RAM or not.")
     swap_bytes = _figure("The kernel's memory in swap.")
-    limit_bytes = _figure("The limit that binds.")
+    limit_bytes = _figure("The memory limit that the kernel would reach first.")
     gpu_used_bytes = _figure("Memory in use on all GPUs, by anyone.")
     gpu_process_bytes = _figure("GPU memory of the kernel and its children.")
 
@@ -84,7 +88,7 @@ class MemoryWidget(anywidget.AnyWidget):
         super().close()
 
     def __repr__(self) -> str:
-        """Without its live state, a box of widgets is saved as this text."""
+        """Return the last reading in one line, which is all that a saved box keeps of it."""
         return f"MemoryWidget({still_line(self._snapshot)})"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
@@ -100,7 +104,7 @@ class MemoryWidget(anywidget.AnyWidget):
         return bundle
 
     def _ipython_display_(self, **kwargs: Any) -> None:
-        """ipywidgets 7 has a method of this name, which would leave out the still."""
+        """Show it with its still. ipywidgets 7's own method would leave the still out."""
         self._display("cell")
 
     def _display(self, place: str) -> None:
@@ -109,7 +113,10 @@ class MemoryWidget(anywidget.AnyWidget):
         self._outputs[display_id] = place, self._snapshot
 
     def _renew_stills(self) -> None:
-        """Some front ends draw the widget anew for it, so it waits for a change, between cells."""
+        """Update the static summary, or still, that each of its outputs has for saving.
+
+        Some front ends then draw the widget anew, so it waits for a real change, between cells.
+        """
         tracer, now = current.get(), self._snapshot
         if self._acted_after == _cell_count():  # Drawing anew would take the action's answer away.
             return
@@ -174,5 +181,6 @@ def watch(docked_widget: bool) -> None:
 
 
 def close_all() -> None:
+    """Close every widget of this kernel."""
     for widget in list(MemoryWidget._open):
         widget.close()

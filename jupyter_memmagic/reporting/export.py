@@ -1,4 +1,4 @@
-"""Writes a report to files: whole or not at all, and over nothing but an earlier report."""
+"""Writes a report to files. Each is written whole or not at all, and over no other data."""
 
 import contextlib
 import json
@@ -33,13 +33,17 @@ FORMATS = {
 
 
 def check_targets(targets: dict[str, str]) -> None:
-    """`targets` are paths by format. A long run should not end in a file that cannot be written."""
+    """Raise ReportError if one of these paths, given by format, cannot be written.
+
+    It is called first, so that a long run does not end in a report that cannot be saved.
+    """
     paths = [_checked(name) for name in targets.values()]
     if len(set(paths)) < len(paths):
-        raise ReportError("Each format needs a file of its own.")
+        raise ReportError("Each format needs a file of its own. Give them different names.")
 
 
 def export(report: Report, kind: str, name: str, sort: str = "cell") -> None:
+    """Save the report in one of the `FORMATS`. Raises ReportError."""
     path, content = _checked(name), FORMATS[kind].render(report, sort).encode()
     draft = path.with_name(f".memmagic-{os.urandom(4).hex()}.new")
     try:
@@ -58,7 +62,7 @@ def export(report: Report, kind: str, name: str, sort: str = "cell") -> None:
 
 
 def _checked(name: str) -> Path:
-    """The file itself, so that a link to it stays a link."""
+    """Return the path to write, or raise ReportError. A link is followed, so it stays a link."""
     try:
         path = Path(os.path.realpath(os.path.expanduser(name)))
         obstacle = _obstacle(path)

@@ -8,7 +8,10 @@ from jupyter_memmagic.records.report import Report, Step
 
 
 def with_reruns(report: Report) -> Report:
-    """A cell is known by its id, else by its source. A block is known by its label, in any cell."""
+    """Pair each step with its run before, in the same report.
+
+    A cell is known by its id, else by its source. A block is known by its label, in any cell.
+    """
     latest: dict[Hashable, Step] = {}
     steps = []
     for step in report.steps:
@@ -21,14 +24,14 @@ def with_reruns(report: Report) -> Report:
 
 
 def compared(report: Report, saved: Report, name: str) -> Report:
-    """Each step against its last run in another report."""
+    """Pair each step with its last run in the saved report of this name."""
     theirs = list({_identity(step): step for step in saved.steps}.values())
     ours = {_identity(step): step for step in report.steps}
     found: dict[Hashable, Step] = {}
-    for likeness in _LIKENESSES:
+    for matches in _MATCHERS:
         for key, step in ours.items():
             if key not in found:
-                twin = next((i for i, old in enumerate(theirs) if likeness(step, old)), None)
+                twin = next((i for i, old in enumerate(theirs) if matches(step, old)), None)
                 if twin is not None:
                     found[key] = theirs.pop(twin)
     steps = []
@@ -47,7 +50,10 @@ def _identity(step: Step) -> Hashable:
 
 
 def _keyed_parts(step: Step, cell: Hashable) -> Iterator[tuple[Hashable, Step]]:
-    """A name that a loop repeats is no re-run: its third use is compared with the third."""
+    """Yield a step's stages and blocks, each with the key that finds it in another run.
+
+    A name that a loop repeats is not a re-run: its third use is compared with the third.
+    """
     uses: Counter[Hashable] = Counter()
     for part in step.parts:
         is_global = part.kind == "block" and part.name
@@ -57,7 +63,7 @@ def _keyed_parts(step: Step, cell: Hashable) -> Iterator[tuple[Hashable, Step]]:
 
 
 def _code(step: Step) -> str:
-    """Putting `%%memtrace` on a cell does not make it another."""
+    """Return a step's source without `%%memtrace`, which does not make it another cell."""
     lines = step.source.strip().splitlines()
     return "\n".join(line for line in lines if not line.startswith("%%memtrace"))
 
@@ -68,7 +74,7 @@ def _paired(step: Step, earlier: Step | None) -> Step:
 
 
 # From the surest to the least. The last finds an edited cell in a notebook that has no ids.
-_LIKENESSES: tuple[Callable[[Step, Step], bool], ...] = (
+_MATCHERS: tuple[Callable[[Step, Step], bool], ...] = (
     lambda a, b: a.kind == b.kind == "block" and a.name is not None and a.name == b.name,
     lambda a, b: a.kind == b.kind == "cell" and a.cell_id is not None and a.cell_id == b.cell_id,
     lambda a, b: a.kind == b.kind == "cell" and _code(a) == _code(b),

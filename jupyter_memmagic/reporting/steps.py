@@ -1,4 +1,4 @@
-"""Boils traces down to the steps of a report."""
+"""Turns traces into the steps of a report."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,10 @@ _NAMES = {figures.COMMITTED: "Committed memory", figures.SWAP: "Swap", "workers"
 
 
 def build_report(traces: list[Trace]) -> Report:
-    """A block ends before its cell does, so it comes first in `traces`."""
+    """Return a report with a step for each cell, and its stages and blocks as its parts.
+
+    A block ends before its cell does, so it comes first in `traces`.
+    """
     steps: list[Step] = []
     blocks: list[Step] = []
     for trace in traces:
@@ -38,7 +41,7 @@ def build_report(traces: list[Trace]) -> Report:
 
 
 def last_step(crash: Crash) -> Step:
-    """The cell that the kernel died in, as far as its journal goes."""
+    """Return the cell that the kernel died in, as far as its journal goes."""
     trace = Trace(
         elapsed_s=crash.elapsed_s,
         host=crash.host,
@@ -85,7 +88,10 @@ def _step(trace: Trace, is_cell: bool) -> Step:
 
 
 def _stages(trace: Trace, whole: Step) -> Iterator[Step]:
-    """A mark reads RAM and committed memory. The other figures come from the samples."""
+    """Yield a step for each `mm.mark`.
+
+    A mark reads RAM and committed memory. The other figures come from the samples.
+    """
     start_s = 0.0
     for stage in trace.stages:
         sampled: dict[str, Any] = {
@@ -108,14 +114,14 @@ def _stages(trace: Trace, whole: Step) -> Iterator[Step]:
 
 
 def _workers(trace: Trace) -> Usage:
-    """A local cluster's workers are in the figure of the kernel or of its children already."""
+    """Return the memory of child processes, and of the Dask workers that are not among them."""
     apart = [w for w in trace.workers if w.counted_in is None]
     usages = [trace.children, *{w.process or w.address: w.host for w in apart}.values()]
     return add_usages([usage for usage in usages if usage.peak_bytes] or [trace.children])
 
 
 def _taken(gpu: Gpu) -> tuple[Usage, list[str]]:
-    """What the kernel takes of a card, and the parts whose curves add up to that."""
+    """Return what the kernel takes of a card, and the parts whose curves add up to that."""
     reserves = [(a, a.reserved.peak_bytes is not None) for a in gpu.allocators]
     frameworks = add_usages([a.reserved if known else a.in_use for a, known in reserves])
     # The driver's figure has the CUDA context too, but its samples can miss a brief peak.
@@ -132,7 +138,10 @@ def _gpu_curve(trace: Trace, position: int, parts: list[str]) -> Curve | None:
 
 
 def _total_peak(trace: Trace) -> int | None:
-    """The two peaks need not have come at one time, so it is the curves that are added."""
+    """Return the peak of the kernel and its child processes together.
+
+    Their two peaks need not have come at one time, so it is the curves that are added.
+    """
     if trace.host.peak_bytes is None:
         return None
     ours = [trace.timeline[f] for f in (figures.HOST, figures.CHILDREN) if f in trace.timeline]

@@ -7,7 +7,7 @@ from jupyter_memmagic.records.usage import Usage, total
 
 
 def add_usages(usages: list[Usage]) -> Usage:
-    """Peaks may have come at different times, so their sum is not exact."""
+    """Return their sum. Its peak is not exact, since theirs may have come at different times."""
     if len(usages) == 1:
         return usages[0]
     peaks = [usage.peak_bytes for usage in usages if usage.peak_bytes is not None]
@@ -32,7 +32,7 @@ def usage_between(curve: Curve, start_s: float, end_s: float) -> Usage:
 
 
 def _level(curve: Curve, time_s: float) -> int:
-    """Between two readings, the lower: no peak is claimed for a time when it was not seen."""
+    """Return a curve's level at a time. Between two readings it is the lower, to invent no peak."""
     after = bisect_right(curve.times_s, time_s)
     if after and curve.times_s[after - 1] == time_s:
         return max(curve.bytes[bisect_left(curve.times_s, time_s) : after])

@@ -52,6 +52,8 @@ class _Handler(APIHandler):
 
 
 class KernelsHandler(_Handler):
+    """`kernels`: the machine and all running kernels."""
+
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -59,6 +61,8 @@ class KernelsHandler(_Handler):
 
 
 class KernelHandler(_Handler):
+    """`kernels/ID`: the same, and what is new in that kernel's journal."""
+
     @web.authenticated
     @authorized
     async def get(self, kernel_id: str) -> None:
@@ -78,6 +82,8 @@ class KernelHandler(_Handler):
 
 
 class CrashHandler(_Handler):
+    """`crashes/ID`: gives the last crash, or marks it as shown or dismissed."""
+
     @web.authenticated
     @authorized
     async def get(self, kernel_id: str) -> None:
@@ -105,7 +111,10 @@ class CrashHandler(_Handler):
         self.answer({})
 
     async def _journals(self, kernel_id: str) -> Journals:
-        """A kernel's id outlasts its restarts but not the server, so its notebook counts too."""
+        """Return the journals of this kernel and of its notebook.
+
+        A kernel's id outlasts its restarts but not the server's, so the id alone is not enough.
+        """
         if not _KERNEL_ID.fullmatch(kernel_id):
             raise web.HTTPError(400, "That is not a kernel id.")
         path = next((one.path for one in await self.kernels() if one.id == kernel_id), None)

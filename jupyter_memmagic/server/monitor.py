@@ -28,7 +28,7 @@ _FIND_AGAIN_S = 0.5
 
 
 class KernelInfo(NamedTuple):
-    """`pid` is None for a kernel on another machine."""
+    """A kernel as the server lists it. `pid` is None for one on another machine."""
 
     id: str
     name: str
@@ -36,7 +36,7 @@ class KernelInfo(NamedTuple):
     pid: int | None
 
 
-class _Shared(Generic[_Result]):
+class _SharedReading(Generic[_Result]):
     """A reading that all requests share, taken by at most one thread at a time.
 
     The thread is a daemon, not an executor's: a hung driver must not keep the server alive.
@@ -67,10 +67,12 @@ class _Shared(Generic[_Result]):
 
 
 class Monitor:
+    """Builds the endpoint's answers from readings that all requests share."""
+
     def __init__(self) -> None:
         self._host_survey, self._gpu_survey = HostSurvey(), GpuSurvey()
-        self._host: _Shared[_Host] = _Shared(_HOST_MAX_AGE_S)
-        self._gpus: _Shared[_Gpus] = _Shared(_GPU_MAX_AGE_S)
+        self._host: _SharedReading[_Host] = _SharedReading(_HOST_MAX_AGE_S)
+        self._gpus: _SharedReading[_Gpus] = _SharedReading(_GPU_MAX_AGE_S)
         self._journals: dict[tuple[str, int | None], tuple[float, Path | None]] = {}
 
     async def overview(self, kernels: list[KernelInfo]) -> Update:
@@ -94,7 +96,7 @@ class Monitor:
         try:
             journal = await asyncio.to_thread(update_since, path, cursor) if path else None
         except JournalError as error:
-            fault = f"The journal cannot be shown: {error}."
+            fault = f"The recording of this kernel cannot be read: {error}."
             return {**update, "journal": None, "journal_fault": fault}
         return {**update, "journal": journal}
 
@@ -114,14 +116,15 @@ class Monitor:
         return limit, swap_total(), measured
 
     async def _read_gpus(self, families: dict[str, frozenset[int]]) -> _Gpus:
+        """Return the GPUs and any faults. While a driver is slow, its last reading serves."""
         reading = self._gpus.refresh(lambda: self._gpu_survey.read(families))
         waited_s = time.monotonic() - self._gpus.started_at
         await asyncio.wait([reading], timeout=max(0.001, _GPU_PATIENCE_S - waited_s))
         if reading.done():
             error = reading.exception()
-            return ([], [f"GPU figures are missing ({error!r})."]) if error else reading.result()
+            return ([], [f"GPU memory cannot be read: {error!r}"]) if error else reading.result()
         if waited_s > _GPU_GIVE_UP_S:
-            return [], ["The GPU's driver is not answering."]
+            return [], ["GPU memory is not shown, because the GPU driver is not answering."]
         return self._gpus.latest or ([], [])
 
 

@@ -47,7 +47,7 @@ def test_inspect_delete_free_and_guard(browser, server):
         assert lab.active_index() == 1
 
         button(row("held"), "Delete").press("Enter")
-        expect(prompt).to_contain_text("That would return about 200 MiB")
+        expect(prompt).to_contain_text("This would free about 200 MiB")
         lab.page.keyboard.press("Enter")
         lab.page.keyboard.press("Escape")
         expect(button(row("held"), "Delete")).to_be_focused()
@@ -68,7 +68,7 @@ def test_inspect_delete_free_and_guard(browser, server):
         button(prompt, "Close").click()
 
         button(lab.sidebar, "Free unused").click()
-        expect(prompt).to_contain_text(re.compile(r"would return about 1\d\d MiB.*Out"))
+        expect(prompt).to_contain_text(re.compile(r"would free about 1\d\d MiB.*Out"))
         button(prompt, "Free it").click()
         expect(row("Out[4]")).to_have_count(0)
         button(lab.sidebar, "Turn guard on").click()
@@ -121,7 +121,7 @@ def test_a_fix_is_inserted_and_a_namesake_is_shut_down(browser, server):
         expect(notebooks).to_be_in_viewport()
         expect(notebooks.get_by_role("listitem")).to_contain_text(["new/", "old/"])
         button(notebooks, "Shut down").click()
-        expect(notebooks).to_contain_text(re.compile(r"old/model.ipynb.*return about 2\d\d MiB"))
+        expect(notebooks).to_contain_text(re.compile(r"old/model.ipynb.*free about 2\d\d MiB"))
         assert len(server.request("api/sessions")[1]) == 2
         button(notebooks, "Shut it down").click()
         expect(notebooks.get_by_role("listitem")).to_have_count(1)

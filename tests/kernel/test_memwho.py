@@ -95,6 +95,22 @@ def test_a_model_with_an_optimizer_is_not_told_to_use_16_bits(kernel):
     kernel.do("del model, optimizer")
 
 
+@pytest.mark.parametrize(
+    ("whole", "method"), [("np.ones(4 * N)", "copy"), ("torch.ones(8 * N)", "clone")]
+)
+def test_a_slice_is_told_to_let_go_of_its_array(kernel, whole, method):
+    kernel.do(f"whole = {whole}\npart = whole[:9]")
+    assert "slice" not in kernel.do("%memwho part").report
+    kernel.do("del whole")
+    report = kernel.do("%memwho part").report
+    assert re.findall(r"To save (\d+) MiB.*`\.(\w+)\(\)`", report) == [("64", method)]
+    assert report.count("To save") == 1
+    before = resident_mib(kernel)
+    kernel.do(f"part = part.{method}()")
+    assert before - resident_mib(kernel) == pytest.approx(64, rel=0.2)
+    kernel.do("del part")
+
+
 def test_a_long_list_is_split_by_kind_and_its_giant_is_found(kernel):
     kernel.do(
         "pile = [np.ones(128) for _n in range(40_000)] + [b'x' * (n % 9 + 2000) for n in range(10_000)]\n"

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import tracemalloc
 
 import numpy as np
@@ -180,8 +181,25 @@ def test_a_constant_polars_column_is_not_written_out():
 def test_it_says_how_results_can_change():
     columns = columns_of(pd.DataFrame({"age": ROWS % 100, "x": ROWS / 7}), AMPLE_S)
     assert [column.lossy for column in columns] == [False, True]
-    assert "7 digits" in cautions(columns)[0] and "-128 to 127" in cautions(columns)[1]
-    assert len(cautions([columns[0], columns[1].unchanged()])) == 1
+    digits, overflow = cautions("pandas", columns)
+    assert "7 digits" in digits and "-128 to 127" in overflow
+    assert cautions("pandas", [columns[0], columns[1].unchanged()]) == [overflow]
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        pd.Series([100, 1]),
+        pd.Series([100, np.nan]),
+        pd.Series([100, None], dtype="int64[pyarrow]"),
+        pl.Series([100, None]),
+    ],
+    ids=["plain", "with a gap", "arrow", "polars"],
+)
+def test_the_advice_against_overflow_works(series):
+    (caution,) = cautions(kind_of(series), columns_of(series, AMPLE_S))
+    wide = eval("narrow" + re.search("`(.*)`", caution)[1], {"narrow": converted(series)})
+    assert (wide * wide)[0] == 10_000
 
 
 def test_what_was_not_read_gets_no_type():

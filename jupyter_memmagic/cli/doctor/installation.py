@@ -74,7 +74,10 @@ def _server_extension() -> str:
 
 
 def _setting(section: str, name: str, *keys: str) -> object:
-    """As Jupyter reads it: the first folder that has it, a file before its `.d` folder."""
+    """Return a value from Jupyter's JSON configuration, or None.
+
+    As in Jupyter, the first folder that has it wins, and a file wins over its `.d` folder.
+    """
     for folder in paths.jupyter_config_path():
         base = Path(folder, section)
         for path in (base / f"{name}.json", *sorted(base.glob(f"{name}.d/*.json"), reverse=True)):
@@ -87,7 +90,10 @@ def _setting(section: str, name: str, *keys: str) -> object:
 
 
 def _running_servers() -> Iterator[str]:
-    """A server that started before the install has not loaded the extension."""
+    """Yield for each running server whether it has loaded the extension.
+
+    One that was started before the install has not.
+    """
     for path in sorted(Path(paths.jupyter_runtime_dir()).glob("jpserver-*.json")):
         server = _load(path)
         with contextlib.suppress(*_GONE_OR_DAMAGED):
@@ -97,7 +103,7 @@ def _running_servers() -> Iterator[str]:
             if url.scheme == "http" and url.hostname in _LOOPBACK:
                 yield f"port {url.port}: {_ask(url.hostname, url.port, url.path, server['token'])}"
             else:
-                yield "not asked, since it is not on plain HTTP at localhost"
+                yield "not checked, because it does not use plain HTTP on localhost"
 
 
 def _ask(host: str, port: int | None, base: str, token: str) -> str:
@@ -109,7 +115,7 @@ def _ask(host: str, port: int | None, base: str, token: str) -> str:
         200: "active",
         403: "active, behind a password",
         404: "not active; restart the server",
-    }.get(status, f"it answered {status}")
+    }.get(status, f"it answered with HTTP status {status}")
 
 
 def _journals() -> str:
@@ -118,7 +124,8 @@ def _journals() -> str:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        return f"{folder} cannot be written ({error.strerror}); set JUPYTER_MEMMAGIC_DIR"
+        remedy = "set JUPYTER_MEMMAGIC_DIR to another folder"
+        return f"{folder} cannot be written ({error.strerror}); {remedy}"
     return str(folder)
 
 

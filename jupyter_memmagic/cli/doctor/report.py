@@ -8,7 +8,7 @@ from jupyter_memmagic.cli.doctor import installation, self_test, sources
 
 
 def print_report() -> bool:
-    """Returns whether no self-test failed."""
+    """Print every section, and return whether no self-test failed."""
     _print("Versions", installation.versions())
     _print("Extensions", installation.extensions())
     host = self_test.try_host()
@@ -27,6 +27,6 @@ def _print(title: str, rows: Iterable[tuple[str, str]]) -> None:
 
 
 def _without_home(text: str) -> str:
-    """A home folder is named after its user."""
+    """Replace the home folder with `~`, since its path has the user's name."""
     home = os.path.expanduser("~").rstrip("/\\")
     return re.sub(re.escape(home) + r"(?![\w.-])", "~", text) if len(home) > 3 else text

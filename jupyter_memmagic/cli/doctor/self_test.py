@@ -1,6 +1,6 @@
 """Has another process trace a known allocation, and judges what it saw.
 
-There a driver that hangs or crashes costs one line of the report.
+In a process of its own, a driver that hangs or crashes costs only one line of the report.
 """
 
 import json
@@ -76,6 +76,7 @@ def _judge(wanted: list[tuple[str, int, int | None]], trace: dict[str, Any]) -> 
 
 
 def _run(subject: str) -> dict[str, Any] | Outcome:
+    """Run the trial of `host` or `gpu`. Return its trace, or the outcome if it gave none."""
     command = [sys.executable, "-c", _TRIAL, subject, str(Path(__file__).parents[3])]
     # The recorder may still be closing its journal, which Windows will then not delete.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

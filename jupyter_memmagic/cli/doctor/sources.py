@@ -76,7 +76,7 @@ def _peaks(trace: dict[str, Any]) -> str:
         return "exact"
     if trace["host"]["peak_exact"]:
         return "exact when they set a record for the process, else sampled"
-    return "sampled, since this system keeps no high-water mark"
+    return "sampled, because this system does not record the highest use"
 
 
 def _answer(source: str, reason: str | None) -> str:

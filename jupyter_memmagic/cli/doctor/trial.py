@@ -40,7 +40,7 @@ def on_host() -> dict[str, Any]:
 def on_gpu() -> dict[str, Any]:
     allocate = _with_pytorch() or _with_cuda_driver()
     if allocate is None:
-        return {"skipped": "it takes NVIDIA's driver, or a PyTorch that can use this GPU"}
+        return {"skipped": "the test needs NVIDIA's driver, or a PyTorch that can use this GPU"}
     _held.append(allocate(4 * MIB))  # The first allocation also loads the runtime.
     return _trace(lambda: allocate(GPU_BYTES))
 

@@ -7,8 +7,9 @@ from jupyter_memmagic.cli.run.report_options import add_options
 from jupyter_memmagic.records.size_text import parse_size
 
 _EXIT_CODES = (
-    "Exit codes: 0 all is well; 1 over budget; 2 a wrong argument or file; 3 a cell failed; "
-    "4 the kernel died; 5 no kernel that can be measured; 70 a fault of ours; 130 interrupted."
+    "Exit codes: 0 success; 1 over budget; 2 a wrong argument or file; 3 a cell failed; "
+    "4 the kernel died; 5 no kernel that can be measured; 70 a bug in jupyter_memmagic; "
+    "130 interrupted."
 )
 
 
@@ -16,19 +17,22 @@ def register(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
         help="run a notebook and report the memory of every cell",
-        description="Run a notebook, which is not changed, and report the memory of every cell.",
+        description="Run a notebook and report the memory of every cell. The file is not changed.",
         epilog=_EXIT_CODES,
     )
-    parser.add_argument("notebook", metavar="NOTEBOOK")
+    parser.add_argument("notebook", metavar="NOTEBOOK", help="the .ipynb file to run")
     parser.add_argument("--kernel", metavar="NAME", help="use this kernel, not the notebook's own")
     parser.add_argument(
         "--max-peak",
         type=_size,
         metavar="SIZE",
-        help="budget for the RAM of the kernel and its child processes, such as 4GiB",
+        help="fail if the kernel and its child processes use more RAM than this, such as 4GiB",
     )
     parser.add_argument(
-        "--max-gpu-peak", type=_size, metavar="SIZE", help="budget for its memory on any one GPU"
+        "--max-gpu-peak",
+        type=_size,
+        metavar="SIZE",
+        help="fail if they use more than this on one GPU",
     )
     parser.add_argument("--allow-errors", action="store_true", help="go on after a cell has failed")
     add_options(parser)

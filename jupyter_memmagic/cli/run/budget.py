@@ -1,8 +1,8 @@
-"""Holds a report against the budgets."""
+"""Checks a report against `--max-peak` and `--max-gpu-peak`, and words the result."""
 
 from collections.abc import Iterator
 
-from jupyter_memmagic.cli.run.outcome import naming
+from jupyter_memmagic.cli.run.outcome import describe_cell
 from jupyter_memmagic.records.report import Report, Step
 from jupyter_memmagic.records.units import MIB, format_size
 from jupyter_memmagic.records.usage import Usage
@@ -47,5 +47,5 @@ def _rose(usage: Usage) -> bool:
 def _sentence(step: Step, line: int | None, what: str, peak: int, budget: int) -> str:
     return (
         f"Over the budget of {format_size(budget)} by {format_size(peak - budget)}: "
-        f"{what} reached {format_size(peak)} in {naming(step, line)}."
+        f"{what} reached {format_size(peak)} in {describe_cell(step, line)}."
     )

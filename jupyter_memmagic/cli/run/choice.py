@@ -11,6 +11,7 @@ _ONLY_PYTHON = "and only Python kernels can be measured"
 
 
 def choose_kernel(notebook: Notebook, asked: str | None) -> str:
+    """Return the kernel that was asked for, else the notebook's own, else the default."""
     installed: dict[str, Any] = KernelSpecManager().get_all_specs()
     name = (asked or notebook.kernel or NATIVE_KERNEL_NAME).lower()
     if name not in installed and not asked:

@@ -57,7 +57,7 @@ def _perform(options: argparse.Namespace) -> Exit:
     if execution.ending:
         for line in ["", *execution.ending.splitlines()]:
             tell(line)
-    return next(filter(None, [execution.code, _judge(report, options), unsaved]), Exit.OK)
+    return next(filter(None, [execution.code, _check_budgets(report, options), unsaved]), Exit.OK)
 
 
 def _save(report: Report, options: argparse.Namespace) -> Exit:
@@ -94,17 +94,22 @@ def _page(report: Report, sort: str, crash: Crash | None) -> list[Block]:
     return page
 
 
-def _judge(report: Report, options: argparse.Namespace) -> Exit:
-    """A budget that nothing could be held against does not pass in silence."""
+def _check_budgets(report: Report, options: argparse.Namespace) -> Exit:
+    """Say how the run did against its budgets, and return the exit code for that.
+
+    Where a budget could not be checked it says so, since silence would look like a pass.
+    """
     overruns: list[str] = []
-    blind = []
+    unmeasured = []
     if options.max_peak:
         overruns += budget.ram_overruns(report, options.max_peak)
-        blind = [str(s.execution_count) for s in report.steps if s.total_peak_bytes is None]
-        if not overruns and len(blind) < len(report.steps):
+        unmeasured = [str(s.execution_count) for s in report.steps if s.total_peak_bytes is None]
+        if not overruns and len(unmeasured) < len(report.steps):
             tell(budget.ram_margin(report, options.max_peak))
-        if blind:
-            tell(f"--max-peak was not checked in cell {', '.join(blind)}, where RAM is unknown.")
+        if unmeasured:
+            tell(
+                f"--max-peak was not checked in cell {', '.join(unmeasured)}, where RAM is unknown."
+            )
     if options.max_gpu_peak:
         on_gpu = list(budget.gpu_overruns(report, options.max_gpu_peak))
         overruns += on_gpu
@@ -116,4 +121,4 @@ def _judge(report: Report, options: argparse.Namespace) -> Exit:
         tell(line)
     if overruns:
         return Exit.OVER_BUDGET
-    return Exit.NO_KERNEL if blind and len(blind) == len(report.steps) else Exit.OK
+    return Exit.NO_KERNEL if unmeasured and len(unmeasured) == len(report.steps) else Exit.OK

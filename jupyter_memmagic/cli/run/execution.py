@@ -13,7 +13,7 @@ from nbclient.exceptions import DeadKernelError
 
 from jupyter_memmagic.cli.run.interruption import Interruption
 from jupyter_memmagic.cli.run.kernel import Kernel
-from jupyter_memmagic.cli.run.outcome import Exit, Refusal, naming, tell
+from jupyter_memmagic.cli.run.outcome import Exit, Refusal, describe_cell, tell
 from jupyter_memmagic.cli.run.reading import Cell, Notebook
 from jupyter_memmagic.failures.crash_report import crash_of
 from jupyter_memmagic.journal.reader import JournalError, read_digest, read_last_row
@@ -25,12 +25,15 @@ from jupyter_memmagic.views.page import shorten
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LAST_ROW_WAIT_S = 2.0
-_LAST_WORDS = 5
+_LAST_LINES = 5
 _ERROR_WIDTH = 300
 
 
 class Execution:
-    """After `run`: `report` as far as it got, and in `code` and `ending` why no further."""
+    """One run of a notebook.
+
+    After `run`, `report` has the cells that ran. If it stopped early, `code` and `ending` say why.
+    """
 
     def __init__(self, notebook: Notebook, kernel_name: str) -> None:
         self.report = Report(notebook=notebook.path.name)
@@ -72,7 +75,7 @@ class Execution:
             reply = await kernel.run(cell.source)
             measured = await kernel.collect(reply.get("execution_count", number))
         except DeadKernelError:
-            await self._mourn(kernel, blank)
+            await self._record_death(kernel, blank)
             return
         error = _error(reply)
         # A cell that unloads the extension has no trace.
@@ -82,36 +85,34 @@ class Execution:
         notes = list(dict.fromkeys(self.report.notes + measured.notes))
         self.report = replace(self.report, limit=measured.limit or self.report.limit, notes=notes)
         if self._interruption.count:
-            self._end(Exit.INTERRUPTED, f"Interrupted in {naming(blank)}.")
+            self._end(Exit.INTERRUPTED, f"Interrupted in {describe_cell(blank)}.")
         elif error and not cell.may_fail:
             traceback = _COLOURS.sub("", "\n".join(reply.get("traceback", []))).strip()
-            verdict = f"Failed in {naming(blank)}: {error}"
+            verdict = f"Failed in {describe_cell(blank)}: {error}"
             self._end(Exit.CELL_FAILED, f"{traceback}\n\n{verdict}".strip())
         elif _asks_to_exit(reply) and cell is not self._notebook.cells[-1]:
-            self._end(Exit.KERNEL_DIED, f"The kernel was told to exit by {naming(blank)}.")
+            self._end(Exit.KERNEL_DIED, f"The kernel was told to exit by {describe_cell(blank)}.")
         else:
             if error:
-                tell(f"Went on after an error in {naming(blank)}: {error}")
-            # A kernel that dies just now is mourned with the next cell.
+                tell(f"Went on after an error in {describe_cell(blank)}: {error}")
+            # A kernel that dies just now is reported with the next cell.
             with contextlib.suppress(DeadKernelError):
                 self.report.deletable.extend(await kernel.deletable(number))
 
-    async def _mourn(self, kernel: Kernel, blank: Step) -> None:
+    async def _record_death(self, kernel: Kernel, blank: Step) -> None:
         crash = await self._read_crash()
         # A kernel can also die between two cells, and then this one has no figures.
         step = last_step(crash) if crash and crash.source is not None else Step(status="died")
         if self._interruption.count:
             self._add(blank, replace(step, status="interrupted", findings=[]))
-            self._end(Exit.INTERRUPTED, f"Interrupted in {naming(blank)}.")
+            self._end(Exit.INTERRUPTED, f"Interrupted in {describe_cell(blank)}.")
             return
         self._add(blank, replace(step, findings=crash.findings if crash else []))
         self.crash = crash
         self.report = replace(self.report, limit=(crash and crash.limit) or self.report.limit)
-        words = kernel.last_words()[-_LAST_WORDS:]
-        lines = (
-            ["The last that the kernel printed:", *(f"  {w}" for w in words), ""] if words else []
-        )
-        verdict = f"The kernel died in {naming(blank, step.peak_line)}."
+        printed = kernel.last_output()[-_LAST_LINES:]
+        lines = ["The kernel's last output:", *(f"  {p}" for p in printed), ""] if printed else []
+        verdict = f"The kernel died in {describe_cell(blank, step.peak_line)}."
         self._end(Exit.KERNEL_DIED, "\n".join([*lines, verdict]))
 
     async def _read_crash(self) -> Crash | None:
@@ -126,7 +127,7 @@ class Execution:
         return None
 
     def _add(self, blank: Step, measured: Step) -> None:
-        """The kernel has the figures, and only the file has the cell's place and id."""
+        """Add a cell to the report: its figures from the kernel, its place and id from the file."""
         step = replace(
             measured,
             execution_count=blank.execution_count,

@@ -1,4 +1,4 @@
-"""Ctrl-C, or CI's SIGTERM, stops the cell and not the command, which still owes its report."""
+"""Makes Ctrl-C or SIGTERM stop the running cell, so that the command can still report."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,8 @@ _POLL_S = 0.05
 
 
 class Interruption:
+    """Counts the signals that have arrived."""
+
     def __init__(self) -> None:
         self.count = 0
 
@@ -28,7 +30,10 @@ class Interruption:
                 signal.signal(number, handler)
 
     async def pass_on(self, kernel: Kernel) -> None:
-        """Native code hears no interrupt, so a second signal or a few seconds end the kernel."""
+        """Wait for a signal, then interrupt the kernel.
+
+        Native code ignores an interrupt, so a second signal or a few seconds kill the kernel.
+        """
         while not self.count:
             await asyncio.sleep(_POLL_S)
         tell("Stopping. Press Ctrl-C again to end the kernel at once.")

@@ -21,13 +21,16 @@ _v4: Any = nbformat.v4
 
 class _Client(NotebookClient):
     def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
-        """Outputs are dropped: kept, they could take more memory than the notebook does."""
+        """Drop the cells' outputs, which could take more memory than the notebook does."""
         if msg["msg_type"] == "status":
             super().process_message(msg, cell, cell_index)
 
 
 class Kernel:
-    """Its methods raise nbclient's `DeadKernelError`. `log` gets what native code prints."""
+    """The kernel that runs the notebook. `log` gets what it prints to its terminal.
+
+    Its methods raise nbclient's `DeadKernelError` once it has died.
+    """
 
     def __init__(self, name: str, notebook: Path, log: IO[bytes]) -> None:
         self._name, self._notebook, self._log = name, notebook, log
@@ -57,15 +60,15 @@ class Kernel:
             )
             await self._client.async_start_new_kernel_client()
         except (OSError, RuntimeError) as error:
-            reason = (self.last_words() or [str(error)])[-1].rstrip(".")
+            reason = (self.last_output() or [str(error)])[-1].rstrip(".")
             raise self._refusal(f"did not start: {reason}") from None
 
     async def prepare(self) -> Path:
-        """Has the next cell traced. Returns where the journal is."""
+        """Have the next cell traced, and return the journal's path."""
         return Path(await self._ask("prepare()"))
 
     async def run(self, source: str) -> dict[str, Any]:
-        """Returns the content of the kernel's reply."""
+        """Run a cell, and return the content of the kernel's reply."""
         self._log.truncate(0)
         self._client.nb.cells = [_v4.new_code_cell(source)]
         await self._client.async_execute_cell(self._client.nb.cells[0], 0)
@@ -101,8 +104,8 @@ class Kernel:
         if self._client.kc:
             self._client.kc.stop_channels()
 
-    def last_words(self) -> list[str]:
-        """What the kernel wrote to its terminal since the last cell began."""
+    def last_output(self) -> list[str]:
+        """Return the last lines that the kernel wrote to its terminal since this cell began."""
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         # The kernel goes on writing where it was before the log was emptied, after a gap of zeros.
         lines = self._log.read().lstrip(b"\0").decode(errors="replace").splitlines()
@@ -110,7 +113,10 @@ class Kernel:
         return [line for line in lines if line.strip() and not line.startswith("[IPKernelApp]")]
 
     async def _ask(self, call: str) -> str:
-        """A silent request takes no execution count, and leaves no name, history or trace."""
+        """Call a function of `runner_link` in the kernel, and return its answer.
+
+        The request is silent: it takes no execution count, and leaves no name, history or trace.
+        """
         question = {"answer": f"{_LINK}.{call}"}
         request = self._client.kc.execute("", silent=True, user_expressions=question)
         reply = await self._client.async_wait_for_reply(request)
@@ -118,7 +124,7 @@ class Kernel:
         if "text/x-memmagic" in answer.get("data", {}):
             return str(answer["data"]["text/x-memmagic"])
         if "ename" not in answer:
-            raise self._refusal("is not IPython, which alone can be measured")
+            raise self._refusal("is not IPython, and only IPython kernels can be measured")
         if answer["ename"] == "ModuleNotFoundError" and "jupyter_memmagic" in answer["evalue"]:
             raise self._refusal(
                 "lacks jupyter_memmagic, or has too old a release. Install it in that "

@@ -28,12 +28,15 @@ class Refusal(Exception):
 
 
 def tell(line: str) -> None:
-    """Standard output is for the report alone."""
+    """Print a line to standard error, since standard output is only for the report."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def naming(step: Step, line: int | None = None) -> str:
-    """The numbers that a saved notebook shows may be from any run, so the place is given too."""
+def describe_cell(step: Step, line: int | None = None) -> str:
+    """Return words that identify a cell: its number, its place, and a line of its code.
+
+    The number alone would not do, since those in a saved notebook may be from any run.
+    """
     lines = printable_lines(step.source)
     if line and line <= len(lines):
         code = f"line {line}: {shorten(lines[line - 1].strip(), 60)}"

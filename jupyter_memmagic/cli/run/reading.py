@@ -25,8 +25,8 @@ class Notebook(NamedTuple):
     cells: list[Cell]
 
 
-class _NoNotebook(Exception):
-    pass
+class _NotANotebook(Exception):
+    """The file is not a notebook. The message says why."""
 
 
 def read_notebook(name: str) -> Notebook:
@@ -37,7 +37,7 @@ def read_notebook(name: str) -> Notebook:
     except OSError as error:
         reason = "it is a folder" if path.is_dir() else error.strerror
         raise Refusal(Exit.WRONG_INPUT, f"Cannot read {name}: {reason}.") from None
-    except _NoNotebook as error:
+    except _NotANotebook as error:
         raise Refusal(Exit.WRONG_INPUT, f"{name} is not a notebook: {error}.") from None
     kernel = _text(stored, "metadata", "kernelspec", "name")
     language = _text(stored, "metadata", "kernelspec", "language")
@@ -47,21 +47,21 @@ def read_notebook(name: str) -> Notebook:
 
 def _as_version_4(content: bytes) -> Any:
     if not content.strip():
-        raise _NoNotebook("it is empty")
+        raise _NotANotebook("it is empty")
     try:
         stored = json.loads(content)
     except json.JSONDecodeError as error:
-        raise _NoNotebook(
+        raise _NotANotebook(
             f"it is not valid JSON (line {error.lineno}, column {error.colno})"
         ) from None
     except (ValueError, RecursionError):
-        raise _NoNotebook("it is not JSON in UTF-8") from None
+        raise _NotANotebook("it is not JSON in UTF-8") from None
     if isinstance(stored, dict) and "worksheets" in stored and "cells" not in stored:
         stored = _upgraded(stored)
     if not isinstance(stored, dict) or not isinstance(stored.get("cells"), list):
-        raise _NoNotebook("it has no list of cells")
+        raise _NotANotebook("it has no list of cells")
     if isinstance(version := stored.get("nbformat"), int) and version > 4:
-        raise _NoNotebook(f"it claims nbformat {version}, and 4 is the newest that is known")
+        raise _NotANotebook(f"it has nbformat {version}, and only versions up to 4 can be read")
     return stored
 
 
@@ -74,7 +74,7 @@ def _upgraded(stored: Any) -> Any:
             warnings.simplefilter("ignore")
             notebook = library.reads(json.dumps(stored), as_version=4)
     except Exception:  # nbformat raises whatever a damaged file happens to cause.
-        raise _NoNotebook("its worksheets are damaged") from None
+        raise _NotANotebook("its worksheets are damaged") from None
     finally:
         logging.disable(logging.NOTSET)
     for cell in notebook.cells:
@@ -83,19 +83,19 @@ def _upgraded(stored: Any) -> Any:
 
 
 def _cell(position: int, stored: Any) -> Cell | None:
-    """None for a cell that is not run."""
+    """Return a stored cell, or None for one that is not run."""
     kind = _text(stored, "cell_type")
     if kind is None:
-        raise _NoNotebook(f"cell {position} has no type")
+        raise _NotANotebook(f"cell {position} has no type")
     if kind in ("markdown", "raw"):
         return None
     if kind != "code":  # Skipping what may be code would let any budget pass.
-        raise _NoNotebook(f"cell {position} has the unknown type {kind[:20]!r}")
+        raise _NotANotebook(f"cell {position} has the unknown type {kind[:20]!r}")
     source = stored.get("source")
     if isinstance(source, list) and all(isinstance(line, str) for line in source):
         source = "".join(source)
     if not isinstance(source, str):
-        raise _NoNotebook(f"cell {position} has no source text")
+        raise _NotANotebook(f"cell {position} has no source text")
     tags = _within(stored, "metadata", "tags")
     tags = tags if isinstance(tags, list) else []
     if not source.strip() or "skip-execution" in tags:

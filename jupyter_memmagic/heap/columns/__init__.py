@@ -12,27 +12,26 @@ from jupyter_memmagic.safety import faults
 
 __all__ = ["Column", "cautions", "columns_of", "conversion", "kind_of", "reading_option"]
 
-_KINDS: dict[tuple[str, str], FrameKind] = {
-    ("pandas", "DataFrame"): "pandas",
-    ("pandas", "Series"): "pandas series",
-    ("polars", "DataFrame"): "polars",
-    ("polars", "Series"): "polars series",
+_KINDS: dict[str, FrameKind] = {
+    "pandas.DataFrame": "pandas",
+    "pandas.Series": "pandas series",
+    "polars.DataFrame": "polars",
+    "polars.Series": "polars series",
 }
 # A new type has its costs, so it must save this share of the column.
 _WORTHWHILE_SHARE = 0.3
 
 
 def kind_of(value: object) -> FrameKind | None:
-    """Return None for what is no frame or series."""
+    """Return which library's frame or series a value is, or None for any other value."""
     for base in inspection.ancestry(type(value)):
-        package = inspection.module_name(base).partition(".")[0]
-        if kind := _KINDS.get((package, inspection.type_name(base))):
+        if kind := _KINDS.get(inspection.short_path(base)):
             return kind
     return None
 
 
 def columns_of(frame: Any, budget_s: float) -> list[Column]:
-    """Return every column in the frame's order, or none for what is no frame or series.
+    """Return every column in the frame's order, or none if it is not a frame or series.
 
     A type is suggested only if all of the column's values fit it. The largest are read first.
     """

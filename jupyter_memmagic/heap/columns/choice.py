@@ -1,4 +1,4 @@
-"""What the choice of a type comes to in any library."""
+"""What pandas and Polars share in choosing a smaller type for a column."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ FLOAT32_SMALLEST = 1.2e-38
 
 
 class OutOfTime(Exception):
-    pass
+    """The deadline passed before all of a column was read."""
 
 
 class Choice(NamedTuple):
@@ -34,7 +34,10 @@ class Integer(NamedTuple):
 
 
 def narrowest_integer(low: float, high: float) -> Integer | None:
-    """Unsigned only where that is narrower, since subtraction wraps around in it."""
+    """Return the smallest integer type that holds this range, or None.
+
+    It is unsigned only where that is narrower, since subtraction wraps around in it.
+    """
     for width in (1, 2, 4, 8):
         bits = 8 * width
         if -(2 ** (bits - 1)) <= low and high < 2 ** (bits - 1):
@@ -45,7 +48,7 @@ def narrowest_integer(low: float, high: float) -> Integer | None:
 
 
 def slices(rows: int, deadline: float, step: int = SLICE_ROWS) -> Iterator[slice]:
-    """Cover all rows, in an order that soon has some from everywhere. Raises OutOfTime."""
+    """Yield slices that cover all rows, spread out from the start. Raises OutOfTime."""
     starts = range(0, rows, step)
     for turn, start in enumerate(s for first in range(16) for s in starts[first::16]):
         if turn and (clock.now() > deadline or signals.stopping()):

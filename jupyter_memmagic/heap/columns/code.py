@@ -1,5 +1,6 @@
 """The code that gives columns their better types."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ _RANGES = {
     for sign in ("", "u")
 }
 _ORDER = ["float32", *reversed(_RANGES)]
+_NULLABLE = re.compile(r"U?Int|u?int\d+\[pyarrow")
 
 
 def conversion(
@@ -35,8 +37,8 @@ def conversion(
     is_uniform = len({column.better_dtype for column in columns}) == 1
     if is_uniform and (len(columns) > 1 or frame_kind.endswith("series")):
         return "\n".join([*lines, f"{start}{_type(changed[0], module)})"])
-    # `astype` goes by name, so it would give both of two namesakes the type of one.
-    namesakes = [column for column in changed if column.duplicate]
+    # `astype` goes by name, so it would give two columns of the same name one type.
+    duplicates = [column for column in changed if column.duplicate]
     entries = _entries(name, columns, module)
     # A column that stays as it is would keep the whole of its old block.
     is_pinned = any(c.shared for c in changed) and any(
@@ -44,13 +46,13 @@ def conversion(
     )
     copy = ".copy()" if is_pinned else ""
     if entries:
-        lines.append(_wrapped(start + "{", entries, "})" + copy * (not namesakes)))
-    for dtype, group in _by_type(namesakes).items():
+        lines.append(_wrapped(start + "{", entries, "})" + copy * (not duplicates)))
+    for dtype, group in _by_type(duplicates).items():
         lines += [
             f"for position in {_places(group)}:",
             f"    {name}.isetitem(position, {name}.iloc[:, position].astype({dtype!r}))",
         ]
-    if namesakes and copy:
+    if duplicates and copy:
         lines.append(f"{name} = {name}{copy}")
     return "\n".join(lines)
 
@@ -73,7 +75,7 @@ def reading_option(
     return _wrapped("schema_overrides={" if module else "dtype={", entries, "}") if entries else ""
 
 
-def cautions(columns: Sequence[Column]) -> list[str]:
+def cautions(frame_kind: FrameKind, columns: Sequence[Column]) -> list[str]:
     """Return a sentence for each way in which the better types can change results."""
     changed = [column for column in columns if column.better_dtype]
     types = {str(column.better_dtype).partition("[")[0] for column in changed}
@@ -83,17 +85,21 @@ def cautions(columns: Sequence[Column]) -> list[str]:
     lowered = {dtype.lower() for dtype in types}
     if dtype := next((dtype for dtype in _RANGES if dtype in lowered), None):
         low, high = _RANGES[dtype]
+        # In pandas, plain int64 cannot hold a missing value.
+        is_nullable = any(_NULLABLE.match(str(column.better_dtype)) for column in changed)
+        widen = f"astype({'Int64' if is_nullable else 'int64'!r})"
+        widen = "cast(int)" if frame_kind.startswith("polars") else widen
         sentences.append(
-            f"All present values fit, but arithmetic can overflow without an error: {dtype} "
-            f"holds only {low:,} to {high:,}. Use `.astype('int64')` before you multiply or add "
-            "columns."
+            f"Your values fit, but {dtype} holds only {low:,} to {high:,}. A result outside that "
+            f"range comes out wrong, with no error. Use `.{widen}` on a column before you add or "
+            "multiply it."
         )
     if any(column.change == "parsed" for column in changed):
-        sentences.append("Text that becomes numbers is compared and sorted as numbers.")
+        sentences.append("Text that becomes numbers will be compared and sorted as numbers.")
     if "category" in types:
         sentences.append(
-            "A category column cannot be compared with `<` or `>`, and takes a new value only "
-            "after `.cat.add_categories`."
+            "A category column cannot be compared with `<` or `>`, and you must call "
+            "`.cat.add_categories` before you put a new value in it."
         )
     return sentences
 

@@ -1,4 +1,4 @@
-"""pandas' columns, read from the arrays behind them, so that no subclass has a say."""
+"""Reads pandas' columns from the arrays behind them, so that no subclass's code runs."""
 
 import math
 import re
@@ -24,6 +24,7 @@ _EMPTY_TEXT_BYTES = sys.getsizeof("") + 8
 
 
 def list_columns(frame: Any, is_series: bool, deadline: float) -> list[tuple[Column, Any]]:
+    """Return each column with its array, in the frame's order."""
     stored = inspection.instance_dict(frame)
     manager = stored["_mgr"]
     labels = [stored.get("_name")] if is_series else manager.items.tolist()
@@ -60,6 +61,7 @@ def list_columns(frame: Any, is_series: bool, deadline: float) -> list[tuple[Col
 
 
 def choose(values: Any, size: int, deadline: float) -> Choice | None:
+    """Return the smallest type that holds all these values, or None. Raises OutOfTime."""
     if not _is_known(values) or not len(values):
         return None
     stored = inspection.instance_dict(values)
@@ -96,6 +98,7 @@ def _is_in_wider_block(values: Any) -> bool:
 
 
 def _literal(label: Any) -> str | None:
+    """Return a column's label as Python code, or None if it cannot be written simply."""
     kind = type(label)
     if kind is tuple:
         items = [_literal(item) for item in label]
@@ -132,7 +135,7 @@ def _integer(low: float, high: float, rows: int, nullable: bool, change: Change)
 
 
 def _for_numbers(data: Any, mask: Any, deadline: float) -> Choice | None:
-    """`mask` marks the missing values of a nullable column."""
+    """Choose a type for numbers. `mask` marks the missing values of a nullable column."""
     kind, rows, numpy = data.dtype.kind, len(data), imported("numpy")
     if kind not in "iuf" or data.itemsize == 1 or data.itemsize > 8:
         return None
@@ -160,7 +163,10 @@ def _for_numbers(data: Any, mask: Any, deadline: float) -> Choice | None:
 
 
 def _for_objects(array: Any, size: int, deadline: float) -> Choice | None:
-    """Only exact types pass, since hashing or comparing any other could run the user's code."""
+    """Choose a type for a column of Python objects.
+
+    Only exact types pass, since hashing or comparing any other could run the user's code.
+    """
     missing = {id(type(None)), id(type(imported("pandas").NA))}
     plain = {id(kind): kind for kind in (str, bool, int, float)}
     kinds: set[type] = set()
@@ -239,7 +245,7 @@ def _of_arrow(array: Any, size: int) -> TextColumn:
 def _for_text(
     column: TextColumn, overhead: int, gaps: bool, floats: str | None, deadline: float
 ) -> Choice | None:
-    """`overhead` is what one value takes beside its characters."""
+    """Choose numbers or categories for text. `overhead` is a value's size beside its text."""
     rows, numbers = column.rows, read_numbers(column, deadline)
     parsed = None
     if numbers and numbers.whole and not gaps:

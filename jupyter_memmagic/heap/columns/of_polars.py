@@ -1,4 +1,4 @@
-"""Polars' columns, read through plain series, so that no subclass has a say."""
+"""Reads Polars' columns through plain series, so that no subclass's code runs."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ _INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (16, 32, 64)}
 
 
 def list_columns(frame: Any, is_series: bool, deadline: float) -> list[tuple[Column, Any]]:
+    """Return each column with its series, in the frame's order."""
     stored = inspection.instance_dict(frame)
     found: list[tuple[Column, Any]] = []
     for position, (name, kind, native) in enumerate(_natives(stored, is_series)):
@@ -36,7 +37,10 @@ def list_columns(frame: Any, is_series: bool, deadline: float) -> list[tuple[Col
 
 
 def _natives(stored: dict[str, Any], is_series: bool) -> list[tuple[str, Any, Any]]:
-    """Return each column's name, type and series. To ask for a constant's would write it out."""
+    """Return each column's name, type and series.
+
+    A constant column has None, since asking for its series would write it out in full.
+    """
     if is_series:
         return [(stored["_s"].name(), stored["_s"].dtype(), stored["_s"])]
     frame = stored["_df"]
@@ -49,6 +53,7 @@ def _natives(stored: dict[str, Any], is_series: bool) -> list[tuple[str, Any, An
 
 
 def choose(series: Any, size: int, deadline: float) -> Choice | None:
+    """Return the smallest type that holds all these values, or None. Raises OutOfTime."""
     if series is None:
         return None
     dtype, name = str(series.dtype), series.name

@@ -13,7 +13,7 @@ _DECIMAL = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 _SLICE_BYTES = 2**20
 _MOST_KEPT = 4096
 # Where so many rows have hardly a repeat, the rest will not have enough.
-_TELLING_ROWS = 200_000
+_ENOUGH_ROWS = 200_000
 
 
 class TextColumn(NamedTuple):
@@ -33,7 +33,7 @@ class TextColumn(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Numbers:
-    """The ends are known only if all are `whole`."""
+    """Text that is all numbers. `low` and `high` are known only if all are `whole`."""
 
     whole: bool
     low: float
@@ -49,7 +49,7 @@ class Repeats:
 
 
 def read_numbers(column: TextColumn, deadline: float) -> Numbers | None:
-    """Return None unless every value is a number that float64 or an integer holds."""
+    """Return the numbers' range if every value is one that float64 or an integer holds."""
     whole, low, high = True, math.inf, -math.inf
     for some in column.slices(deadline):
         if whole and column.all_match(some, _WHOLE):
@@ -64,7 +64,10 @@ def read_numbers(column: TextColumn, deadline: float) -> Numbers | None:
 
 
 def read_repeats(column: TextColumn, deadline: float) -> Repeats:
-    """Raises OutOfTime, unless the rows read so far show that the values repeat."""
+    """Estimate how many of the values differ.
+
+    Raises OutOfTime, unless the rows read so far show that the values repeat.
+    """
     tally, rows, read, new_a_row, to_come = _Tally(), column.rows, 0, 1.0, 0.0
     try:
         for some in column.slices(deadline):
@@ -78,7 +81,7 @@ def read_repeats(column: TextColumn, deadline: float) -> Repeats:
                 # New values become rarer, and a few found so far promise few more.
                 to_come = min(to_come / 2, tally.count())
                 break
-            if read > _TELLING_ROWS and tally.count() > 0.9 * read and new_a_row > 0.9:
+            if read > _ENOUGH_ROWS and tally.count() > 0.9 * read and new_a_row > 0.9:
                 break
     except OutOfTime:
         if new_a_row > 0.3:

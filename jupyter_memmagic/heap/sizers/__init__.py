@@ -16,7 +16,6 @@ from jupyter_memmagic.heap.sizers import (
     tensorflow,
 )
 
-# A later module's sizer replaces an earlier one's.
 _MODULES = (
     *(python, native, shared, ndarray, arrow, polars, duckdb, images, boosting),
     *(pytorch, tensorflow, accelerators),

@@ -8,7 +8,7 @@ from jupyter_memmagic.records.holder import CPU
 
 
 def _jax(obj: Any, scope: Scope) -> Contents:
-    """By identity, since asking for the address would wait for the array to be computed."""
+    """Size a JAX array. Its id is its key: asking for the address would wait for its values."""
     if obj.is_deleted():
         return Contents()
     devices = list(obj.sharding.addressable_devices)

@@ -58,7 +58,7 @@ def _table(obj: Any, scope: Scope) -> Contents:
 
 
 def _data_set_table(obj: Any, scope: Scope) -> Contents:
-    """Its list of batches and its blocks are the same table again."""
+    """Follow only its Arrow table. Its batches and blocks are the same table again."""
     return Contents(children=[inspection.instance_dict(obj).get("table")])
 
 

@@ -23,7 +23,7 @@ _WIDTHS = {
 
 
 class UnknownLayout(Exception):
-    pass
+    """The stream failed, or has a type whose buffers we cannot size."""
 
 
 class _Schema(ctypes.Structure):

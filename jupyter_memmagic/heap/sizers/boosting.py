@@ -16,7 +16,10 @@ _SPLIT_BYTES, _TREE_BYTES = 62, 1000
 
 
 def _matrix(obj: Any, scope: Scope) -> Contents:
-    """Training adds an index of a byte or two a value, and nothing tells whether it has."""
+    """Give a lower bound for XGBoost's `DMatrix`.
+
+    Training adds an index of a byte or two a value, and nothing tells whether it has.
+    """
     handle, rest = _handle_and_rest(obj)
     kinds = {inspection.type_name(kind) for kind in inspection.ancestry(type(obj))}
     # These have their data on disk or in another array, and with CuPy it may be on the GPU.
@@ -36,7 +39,10 @@ def _matrix(obj: Any, scope: Scope) -> Contents:
 
 
 def _data_set(obj: Any, scope: Scope) -> Contents:
-    """Only the labels are certain: sparse and bundled features take far less than a byte a row."""
+    """Give a lower bound for LightGBM's `Dataset`: its labels.
+
+    Sparse and bundled features take far less than a byte a row, so they cannot be estimated.
+    """
     handle, rest = _handle_and_rest(obj)
     if not handle or _is_running("lightgbm"):
         return rest._replace(opaque=bool(handle))
@@ -45,6 +51,7 @@ def _data_set(obj: Any, scope: Scope) -> Contents:
 
 
 def _trees(obj: Any, scope: Scope) -> Contents:
+    """Estimate a LightGBM model from its numbers of trees and splits."""
     handle, rest = _handle_and_rest(obj)
     if not handle or _is_running("lightgbm"):
         return rest._replace(opaque=bool(handle))

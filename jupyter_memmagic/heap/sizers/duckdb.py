@@ -39,9 +39,10 @@ def _connection(obj: Any, scope: Scope) -> Contents:
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    """A database has no name of its own, but numbers the transactions of all its cursors.
+    """Return whether two cursors are on one database.
 
-    The numbers of two databases could rise in turn by chance, but not in this uneven order.
+    A database has no name, but it numbers the transactions of all its cursors. The numbers of two
+    databases could rise in turn by chance, but not in this uneven order.
     """
     numbers = [_ask(cursor, _TRANSACTION) for cursor in (one, other, other, other, one)]
     return numbers == sorted(set(numbers))

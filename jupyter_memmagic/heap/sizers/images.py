@@ -16,7 +16,7 @@ _POINTER_BYTES = struct.calcsize("P")
 
 
 def _image(obj: Any, scope: Scope) -> Contents:
-    """An image that was only opened has no pixels yet, and one that was closed has none left."""
+    """Size a Pillow image. One that was only opened, or is closed, has no pixels."""
     state = inspection.instance_dict(obj)
     pixels = state.get("_im", state.get("im"))
     if inspection.type_name(type(pixels)) != "ImagingCore":
@@ -37,7 +37,7 @@ def _pixels(obj: Any, scope: Scope) -> Contents:
 
 
 def _pixel_bytes(pixels: Any) -> int:
-    """Pillow pads two and three bands to four, and gives a byte to each pixel of mode 1."""
+    """Return the pixels' bytes. Pillow pads two and three bands to four, and a bit to a byte."""
     mode, (width, height) = pixels.mode, pixels.size
     return int(width * height * (1 if mode in ("1", "L", "P") else 2 if "I;16" in mode else 4))
 
@@ -59,13 +59,13 @@ def _first_row(pixels: Any) -> int | None:
 
 
 def _canvas(obj: Any, scope: Scope) -> Contents:
-    """Agg's pixels, which `buffer_rgba()` shares. Its mask for clipping is made only on demand."""
+    """Size Agg's pixels, which `buffer_rgba()` shares. Its clipping mask is not counted."""
     with memoryview(obj) as view:
         return Contents(buffers=[Buffer(CPU, -id(obj), view.nbytes)])
 
 
 def _renderer(obj: Any, scope: Scope) -> Contents:
-    """Two of matplotlib's classes have this name: the native one, and its wrapper."""
+    """Size a `RendererAgg`. matplotlib has two classes of this name: one wraps the other."""
     is_native = inspection.module_name(scope.base).endswith("._backend_agg")
     return _canvas(obj, scope) if is_native else python.instance(obj, scope)
 

@@ -23,18 +23,19 @@ _NATIVE_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _MOST_ATTRIBUTES, _MOST_CLASSES = 64, 10_000
 
 # `native` is an extension's class, and `wrapper` a library's class in Python.
-_Nature = Literal["native", "wrapper", "plain"]
+_Origin = Literal["native", "wrapper", "plain"]
 # By id, since a class's hash may be the user's code.
-_natures: dict[int, tuple[weakref.ref[type], _Nature]] = {}
+_origins: dict[int, tuple[weakref.ref[type], _Origin]] = {}
 
 
 def instance(obj: Any, scope: Scope) -> Contents:
+    """Size an object that has no sizer of its own, and mark it opaque if it may hide memory."""
     contents, kind = python.instance(obj, scope), type(obj)
-    known = _natures.get(id(kind))
+    known = _origins.get(id(kind))
     if known is None or known[0]() is not kind:
-        if len(_natures) >= _MOST_CLASSES:
-            _natures.clear()
-        known = _natures[id(kind)] = weakref.ref(kind), _nature(kind)
+        if len(_origins) >= _MOST_CLASSES:
+            _origins.clear()
+        known = _origins[id(kind)] = weakref.ref(kind), _origin(kind)
     if known[1] == "native" or (known[1] == "wrapper" and _has_capsule(contents)):
         return contents._replace(opaque=True)
     return contents
@@ -48,9 +49,9 @@ def _pointer(obj: Any, scope: Scope) -> Contents:
     return Contents(inspection.shallow_size(obj), opaque=scope.base.__bool__(obj))
 
 
-def _nature(kind: type) -> _Nature:
+def _origin(kind: type) -> _Origin:
     foreign = [base for base in inspection.ancestry(kind) if not _is_pythons(base)]
-    if any(inspection.module_name(base).partition(".")[0] in _UNDERSTOOD for base in foreign):
+    if any(inspection.package_name(base) in _UNDERSTOOD for base in foreign):
         return "plain"
     if any(map(_is_native, foreign)):
         return "native"
@@ -58,8 +59,11 @@ def _nature(kind: type) -> _Nature:
 
 
 def _is_pythons(kind: type) -> bool:
-    """Classes from Rust are often said to be built in, but unlike Python's are made at run time."""
-    package = inspection.module_name(kind).partition(".")[0]
+    """Return whether a class is Python's own, or a tool's class for native functions.
+
+    Classes from Rust often claim to be built in, but unlike Python's are made at run time.
+    """
+    package = inspection.package_name(kind)
     if package == "builtins":
         return not _FLAGS.__get__(kind) & _HEAP_TYPE or issubclass(kind, BaseException)
     # The tools that make extensions have classes of their own for functions.

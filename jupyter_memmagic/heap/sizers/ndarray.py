@@ -37,12 +37,12 @@ def _extent(array: Any) -> int:
 
 
 def _index_table(obj: Any, scope: Scope) -> Contents:
-    """The hash table that pandas builds on the first look-up in an index."""
+    """Size the hash table that pandas builds on the first look-up in an index."""
     return Contents(scope.base.sizeof(obj))
 
 
 def _tree(obj: Any, scope: Scope) -> Contents:
-    """A scikit-learn tree keeps its nodes, of 64 bytes each, and their values in C."""
+    """Size a scikit-learn tree, which keeps its 64-byte nodes and their values in C."""
     return Contents(obj.capacity * (64 + 8 * obj.n_outputs * obj.max_n_classes))
 
 

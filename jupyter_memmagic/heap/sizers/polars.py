@@ -20,7 +20,10 @@ _unknown = itertools.count(2**62)
 
 
 def _frame(obj: Any, scope: Scope) -> Contents:
-    """All at once if it is not too wide, or time could run out and split it between its sharers."""
+    """Size a frame's columns in one step, unless it is very wide.
+
+    Column by column, time could run out and split the frame between those who share it.
+    """
     columns = _columns(obj)
     if len(columns) > max(_MOST_AT_ONCE, scope.sample_size // 2):
         return Contents(children=columns)
@@ -71,7 +74,10 @@ def _series(obj: Any, scope: Scope) -> Contents:
 
 
 def _lazy_frame(obj: Any, scope: Scope) -> Contents:
-    """To look into any other plan, Polars would open its files and call its functions."""
+    """Size a lazy frame that only wraps a frame or a file. Any other is opaque.
+
+    To look into any other plan, Polars would open its files and call its functions.
+    """
     top = obj._node_name() if hasattr(obj, "_node_name") else None
     if top == "DataFrameScan":
         return Contents(children=[obj.visit().view_current_node().df])

@@ -7,7 +7,7 @@ from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.buffers import Buffer
-from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, nothing, spread
+from jupyter_memmagic.heap.contents import Contents, Scope, Sizer, is_typable, nothing, spread
 from jupyter_memmagic.records.holder import CPU, MAPPED_FILE
 
 _GC_HEADER = 16
@@ -19,6 +19,7 @@ _VALUES_APART = sys.version_info >= (3, 11)
 
 
 def instance(obj: Any, scope: Scope) -> Contents:
+    """Size any object by the references that the garbage collector sees."""
     kind = type(obj)
     referents = gc.get_referents(obj)
     own = inspection.shallow_size(obj) + _GC_HEADER
@@ -66,7 +67,7 @@ def _container(obj: Any, scope: Scope, length: int, items: list[Any], taken: int
 
 
 def _ends(view: Any, length: int, count: int) -> list[Any]:
-    """Reaching the middle of a dict or deque would take as long as it is big."""
+    """Return `count` items from the two ends. Reaching a large dict's middle would be slow."""
     if length <= count:
         return list(view)
     return [*islice(view, count // 2), *islice(reversed(view), count - count // 2)]
@@ -82,12 +83,8 @@ def _dict(obj: Any, scope: Scope) -> Contents:
     if not scope.named or length > min(_MAX_NAMED, scope.sample_size):
         return contents
     pairs = zip(keys, values, strict=False)
-    named = [(f"[{key!r}]", value) for key, value in pairs if _is_typable(key)]
+    named = [(f"[{key!r}]", value) for key, value in pairs if is_typable(key)]
     return contents._replace(named=named, transparent=True)
-
-
-def _is_typable(key: Any) -> bool:
-    return (type(key) is str and len(key) <= 40) or (type(key) is int and abs(key) < 2**63)
 
 
 def _set(obj: Any, scope: Scope) -> Contents:
@@ -127,7 +124,7 @@ def _mmap(obj: Any, scope: Scope) -> Contents:
 
 
 def _function(obj: Any, scope: Scope) -> Contents:
-    """Not its globals: a function holds only its closure, defaults and attributes."""
+    """Follow a function's closure, defaults and attributes, but not its globals."""
     kept = [obj.__closure__, obj.__defaults__, obj.__kwdefaults__, obj.__dict__ or None]
     return Contents(inspection.shallow_size(obj), children=kept)
 
@@ -148,7 +145,7 @@ def _cache(obj: Any, scope: Scope) -> Contents:
 
 
 def _frame(obj: Any, scope: Scope) -> Contents:
-    """A finished frame's locals. A running frame reports none, and its caller is not its own."""
+    """Follow a finished frame's locals, but not its caller. A running frame reports none."""
     return Contents(children=[r for r in gc.get_referents(obj) if type(r) is not type(obj)])
 
 
@@ -157,7 +154,6 @@ def _traceback(obj: Any, scope: Scope) -> Contents:
 
 
 SIZERS: dict[str, Sizer] = {
-    "builtins.object": instance,
     **dict.fromkeys(("builtins.list", "builtins.tuple"), _sequence),
     **dict.fromkeys(("builtins.set", "builtins.frozenset"), _set),
     "builtins.dict": _dict,

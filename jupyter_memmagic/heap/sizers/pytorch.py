@@ -73,7 +73,10 @@ def _module(obj: Any, scope: Scope) -> Contents:
 
 
 def _optimizer(obj: Any, scope: Scope) -> Contents:
-    """A wrapper, such as Accelerate's, has no state of its own but another optimizer."""
+    """Size an optimizer's state. Its weights count here only if nothing else reaches them.
+
+    A wrapper, such as Accelerate's, has no state of its own but another optimizer.
+    """
     attributes = dict(inspection.instance_dict(obj))
     state, groups = attributes.pop("state", {}), attributes.pop("param_groups", [])
     by_weight = list(dict.items(state))
@@ -89,7 +92,7 @@ def _optimizer(obj: Any, scope: Scope) -> Contents:
 
 
 def _tensors(values: list[Any]) -> list[Any]:
-    """L-BFGS keeps lists of them."""
+    """Return the tensors among these values, and in lists of them, which L-BFGS keeps."""
     flat = [one for value in values for one in (value if type(value) is list else [value])]
     base = sys.modules["torch"]._C._TensorBase
     return [one for one in flat if issubclass(type(one), base)]
@@ -100,6 +103,7 @@ def _step(key: str) -> str:
 
 
 def graph_node(node: Any) -> Contents:
+    """Return the tensors that a node of an autograd graph has saved, and the next nodes."""
     kind, children = type(node), []
     if inspection.type_name(kind) == "AccumulateGrad":
         return Contents(_NODE_BYTES, children=[node.variable])
@@ -122,7 +126,10 @@ def _native_saved_names(kind: type) -> tuple[str, ...]:
 
 
 def _saved_names(kind: type) -> tuple[str, ...]:
-    """A node with ancestors belongs to a user's own Function, whose class we must not keep."""
+    """Return the attributes in which a node of this class saves tensors.
+
+    A class with ancestors is a user's own Function, which our cache must not keep alive.
+    """
     return (
         ("_raw_saved_tensors",) if len(inspection.ancestry(kind)) > 2 else _native_saved_names(kind)
     )

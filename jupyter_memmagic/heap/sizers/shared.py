@@ -27,6 +27,8 @@ class WalkNotes:
 
 
 class MappedFiles(WalkNotes):
+    """Tells RAM from memory-mapped files. It reads the process's mappings once a walk."""
+
     def __init__(self) -> None:
         self._ranges: list[tuple[int, int]] | None = None
 

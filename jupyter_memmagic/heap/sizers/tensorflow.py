@@ -45,7 +45,7 @@ def _variable(obj: Any, scope: Scope) -> Contents:
 
 
 def _function(obj: Any, scope: Scope) -> Contents:
-    """Reads the cache of traces directly, since the public ways to list them can trace."""
+    """Count a `tf.function`'s traces, from its cache: the public ways to list them can trace."""
     traces = list(inspection.instance_dict(obj)["_function_cache"].values())
     nodes = sum(trace.graph.version for trace in traces)
     identity, count = id(obj), len(traces)

@@ -33,7 +33,10 @@ def as_ndarray(obj: Any) -> Any:
 
 
 def _tensor_view(tensor: Any, numpy: Any) -> Any:
-    """`Tensor.numpy()` will not do: it forbids resizing the tensor from then on."""
+    """Return a NumPy view of a plain CPU tensor, or None.
+
+    `Tensor.numpy()` will not do: it forbids resizing the tensor from then on.
+    """
     native = sys.modules["torch"]._C
     base = native._TensorBase
     with native.DisableTorchFunction(), native._DisableTorchDispatch():
@@ -65,7 +68,7 @@ class _Memory:
 
 
 def array_cells(array: Any, count: int) -> list[Any]:
-    """The places depend on the size alone, so equal arrays give equal samples."""
+    """Return up to `count` of an array's values. Equal arrays give equal samples."""
     if array.dtype.kind not in "biufUSO" or array.dtype.itemsize > 2**20:
         return []
     # A fixed-width text takes its full width in the sample too.
@@ -77,6 +80,7 @@ def array_cells(array: Any, count: int) -> list[Any]:
 
 
 def plain(cell: Any) -> Any:
+    """Return a value as a Python number, bool, text or None; else `OTHER`."""
     kind = type(cell)
     if any(kind is one for one in _PLAIN):
         return cell
@@ -87,7 +91,7 @@ def plain(cell: Any) -> Any:
 
 
 def frame_cells(frame: Any, count: int) -> list[Any]:
-    """Each of a pandas frame's blocks gives cells in proportion to its size."""
+    """Return about `count` of a pandas frame's values, from each block by its size."""
     manager = inspection.instance_dict(frame)["_mgr"]
     blocks = [manager.blocks[i] for i in spread(len(manager.blocks), _MAX_BLOCKS, 0)]
     total, cells = sum(block.values.size for block in blocks) or 1, []

@@ -13,6 +13,7 @@ _ROWS, _MAX_COLUMNS = 1000, 60
 
 
 def keys(frame: Any, found: Outline) -> dict[str, KeyColumn]:
+    """Return for each column how often a sample of its values is missing or repeated."""
     rows, columns = found.shape
     if columns > _MAX_COLUMNS or not rows:
         return {}
@@ -30,7 +31,10 @@ def keys(frame: Any, found: Outline) -> dict[str, KeyColumn]:
 
 
 def conversion(name: str, frame: Any, budget_s: float) -> Conversion | None:
-    """Floats keep their digits where the other columns alone save most."""
+    """Return the code that gives a frame smaller types, or None if that saves nothing.
+
+    Floats keep their digits where the other columns alone save most.
+    """
     kind, found = columns.kind_of(frame), columns.columns_of(frame, budget_s)
     exact = [column.unchanged() if column.lossy else column for column in found]
     if 2 * sum(column.saving_bytes for column in exact) > sum(column.bytes for column in found):
@@ -40,11 +44,11 @@ def conversion(name: str, frame: Any, budget_s: float) -> Conversion | None:
         return None
     largest = max(found, key=lambda column: column.saving_bytes)
     code, option = columns.conversion(name, kind, found), columns.reading_option(kind, found)
-    return Conversion(code, option, saving, largest, columns.cautions(found))
+    return Conversion(code, option, saving, largest, columns.cautions(kind, found))
 
 
 def _package(obj: Any) -> str:
-    return inspection.module_name(type(obj)).partition(".")[0]
+    return inspection.package_name(type(obj))
 
 
 def _key(cells: list[Any]) -> KeyColumn:

@@ -44,8 +44,7 @@ def library_classes(kind: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for base in inspection.ancestry(kind)[:-1]:
         if not inspection.is_users(base):
-            package = inspection.module_name(base).partition(".")[0]
-            found.setdefault(f"{package}.{inspection.type_name(base)}", base)
+            found.setdefault(inspection.short_path(base), base)
     return found
 
 

@@ -21,13 +21,13 @@ _NARROW, _SCANNED_BYTES = 2**15, 2 * GIB
 
 
 def sample(obj: Any, found: Outline, with_keys: bool) -> Sample | None:
-    """Return None where there is nothing to say, or the data is out of reach."""
+    """Describe what is in a value. Return None if there is nothing to say, or no way to read it."""
     if found.form == "array":
         array = as_ndarray(obj)
         return None if array is None else _array(array)
     if found.form == "frame":
         is_pandas = "pandas.DataFrame" in found.kinds
-        whole = _judge(frame_cells(obj, _CELLS)) if is_pandas else Sample()
+        whole = _describe(frame_cells(obj, _CELLS)) if is_pandas else Sample()
         keys = frames.keys(obj, found) if with_keys else {}
         return replace(whole, whole_range=None, is_scaled_bytes=False, keys=keys)
     if found.form == "collection":
@@ -37,7 +37,7 @@ def sample(obj: Any, found: Outline, with_keys: bool) -> Sample | None:
 
 
 def _array(array: Any) -> Sample:
-    found = _judge(array_cells(array, _CELLS))
+    found = _describe(array_cells(array, _CELLS))
     if found.is_constant or max(map(abs, found.whole_range or (0,))) > _NARROW:
         found = replace(found, whole_range=None)
     elif found.whole_range and array.dtype.kind in "iuf" and array.itemsize >= 4:
@@ -54,7 +54,7 @@ def _array(array: Any) -> Sample:
     return found
 
 
-def _judge(cells: list[Any]) -> Sample:
+def _describe(cells: list[Any]) -> Sample:
     if not cells:
         return Sample()
     present = [cell for cell in cells if cell is not None and cell == cell]
@@ -71,7 +71,7 @@ def _judge(cells: list[Any]) -> Sample:
         missing=1 - len(present) / len(cells),
         is_constant=len(set(present)) <= 1 and len(present) in (0, len(cells)),
         whole_range=(int(min(numbers)), int(max(numbers))) if is_whole else None,
-        is_scaled_bytes=are_complete and not is_whole and all(map(_is_level, numbers)),
+        is_scaled_bytes=are_complete and not is_whole and all(map(_is_scaled_byte, numbers)),
         made_of=made_of,
         characters=sum(map(len, texts)) / (len(texts) or 1),
         fingerprint=hash(tuple(present)) if any(cell is not OTHER for cell in present) else None,
@@ -86,12 +86,13 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _is_level(number: float) -> bool:
+def _is_scaled_byte(number: float) -> bool:
+    """Return whether a number is a byte divided by 255, as a scaled pixel is."""
     return 0 <= number <= 1 and abs(number * 255 - round(number * 255)) < 1e-3
 
 
 def _collection(obj: Any) -> Sample:
-    """Judge the kind of array that takes most of the items' room; without any, their cells."""
+    """Describe the kind of array that fills most of a container; without any, its items."""
     leaves = [leaf for item in _some(obj, _ITEMS) for leaf in _leaves(item, depth=2)]
     outlines = Outlines()
     arrays = [(shape, leaf) for leaf in leaves if (shape := outlines.of(leaf)).form == "array"]
@@ -99,13 +100,13 @@ def _collection(obj: Any) -> Sample:
     for shape, _ in arrays:
         room[shape.library, shape.dtype] += shape.cells * shape.item_bytes
     if not room.total():
-        return replace(_judge(list(map(plain, leaves))), fingerprint=None)
+        return replace(_describe(list(map(plain, leaves))), fingerprint=None)
     ((kind, size),) = room.most_common(1)
     like = [(shape, leaf) for shape, leaf in arrays if (shape.library, shape.dtype) == kind]
     like.sort(key=lambda pair: -pair[0].cells)
     views = (as_ndarray(leaf) for _, leaf in like[:_ITEMS])
     cells = [c for view in views if view is not None for c in array_cells(view, _CELLS // _ITEMS)]
-    return replace(_judge(cells), items=like[0][0], share=size / room.total(), fingerprint=None)
+    return replace(_describe(cells), items=like[0][0], share=size / room.total(), fingerprint=None)
 
 
 def _some(obj: Any, count: int) -> list[Any]:

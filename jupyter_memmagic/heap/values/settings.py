@@ -14,6 +14,7 @@ _NESTED = ("args", "config", "model")
 
 
 def settings_of(obj: Any, prefix: str = "") -> dict[str, object]:
+    """Return an object's plain attributes by name, and some facts about models and data sets."""
     found: dict[str, object] = {}
     outlines = Outlines()
     for name, value in inspection.attributes(obj, _MAX_SETTINGS):
@@ -62,12 +63,13 @@ def _element_bytes(dataset: Any) -> int | None:
 
 
 def _count(dataset: Any) -> int | None:
-    """TensorFlow works it out from the steps, and reads no element."""
+    """Return a data set's length, or None. TensorFlow works it out without reading an element."""
     count = int(dataset.cardinality())
     return count if count > 0 else None
 
 
 def _states(model: Any) -> list[dict[Any, Any]]:
+    """Return the attributes of a model and of each layer in it."""
     states = [inspection.instance_dict(model)]
     for state in islice(states, _MAX_MODULES):  # It grows as we go.
         inner = [*dict.values(state.get("_modules", {})), *state.get("_layers", ())]

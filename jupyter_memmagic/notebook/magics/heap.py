@@ -35,14 +35,14 @@ class HeapMagics(Magics):
     @no_var_expand
     @line_magic
     def memwho(self, line: str) -> None:
-        """Show who holds memory, including what %whos cannot see.
+        """Show what is using memory right now, including what %whos cannot see.
 
         Usage::
 
-            %memwho        all of RAM and of each GPU by its use, the largest holders, idle worker
-                           pools, and large variables that no cell has read for long
-            %memwho NAME   one holder: its parts or columns, what else refers to it,
-                           and smaller dtypes
+            %memwho        what RAM and each GPU are used for, the largest variables, idle worker
+                           processes, and large variables that you have not used for a while
+            %memwho NAME   one variable: its parts or columns, what else refers to it,
+                           and how to make it smaller
 
         NAME is a variable or something stored in one, such as ``stopper.scores`` or ``Out[4]``.
         """
@@ -63,22 +63,23 @@ class HeapMagics(Magics):
 
     @line_magic
     def memfree(self, line: str) -> None:
-        """Release memory: what your variables do not reach, or the variables that you name.
+        """Free memory that is no longer used, or delete the variables that you name.
 
         Usage::
 
             %memfree [--dry-run]
             %memfree [--dry-run] NAME...
 
-        Alone, it deletes no variable. It empties the output cache, forgets the last error,
-        collects cycles, and has PyTorch, CuPy, Arrow and malloc return their free memory.
-        ``Out``, ``_`` and ``%debug`` are lost.
+        Without names, it deletes none of your variables. It drops the stored results of earlier
+        cells and the last error, runs the garbage collector, and makes Python, PyTorch, CuPy,
+        Arrow, Polars and DuckDB give their free memory back. You lose ``Out`` and ``_``, and
+        ``%debug`` can no longer open the last error.
 
-        With names, it deletes those variables and what else pins their memory: other names for
-        them, views, cached outputs, the last error, a model's optimizer and open figures. It says
-        what that is, and leaves whatever also holds other things.
+        With names, it deletes those variables, and also whatever would keep their memory in use:
+        other names for them, views, stored results, the last error, a model's optimizer and open
+        figures. It lists all that it deletes. Anything that also holds other data is kept.
 
-        ``--dry-run`` only says what would happen.
+        ``--dry-run`` only says what would happen, and changes nothing.
         """
         items = list(Syntax("memfree", ("--dry-run",)).items(line))
         dry_run = any(item.option for item in items)
@@ -109,26 +110,29 @@ class HeapMagics(Magics):
         accounts = take_accounts(self._inventory, self._resident(), self._imports.bytes, driver)
         with faults.isolated("Idle worker pools are not listed"):
             accounts = replace(accounts, pools=idle_pools(self._inventory.roots()))
-        with faults.isolated("Unread variables are not listed"):
+        with faults.isolated("Unused variables are not listed"):
             if sum(holder.bytes for holder in accounts.holders) >= LARGE_BYTES:
                 reader = Reader(self._ipython.transform, ignored_magics=("memwho", "memfree"))
                 uses = reader.read_all(self._ipython.inputs(), _READING_S)
                 if uses is None:
-                    note = "There are too many cells to look for variables that none has read."
+                    note = (
+                        "Unused variables are not listed, because there are too many cells to read."
+                    )
                     return replace(accounts, notes=[*accounts.notes, note])
                 unread = long_unread(self._inventory.roots(), uses, ASKED_BUDGET_S)
                 accounts = replace(accounts, unread=unread)
         return accounts
 
     def _check_variables(self, names: list[str]) -> None:
+        """Raise UsageError unless every name is one of the user's variables."""
         known = {name for name, _ in self._inventory.variables.items(names)}
         for name in names:
             if name not in known:
-                trouble = f"There is no variable {name[:40]!r}. %memwho lists the holders."
+                trouble = f"There is no variable {name[:40]!r}. %memwho lists the largest ones."
                 if not name.isidentifier():
-                    trouble = f"%memfree takes names of variables, and {name[:40]!r} is none."
+                    trouble = f"{name[:40]!r} is not a variable name. Write it like `%memfree df`."
                 elif name in self._inventory.namespace:
-                    trouble = f"{name[:40]!r} is a module or IPython's own, not a variable."
+                    trouble = f"{name[:40]!r} is a module or belongs to IPython."
                 raise UsageError(f"{trouble} Nothing was deleted.")
 
     def _delete(self, names: list[str], dry_run: bool) -> None:
@@ -140,6 +144,6 @@ class HeapMagics(Magics):
         plan = plan_deletion(self._inventory.roots(), names, ASKED_BUDGET_S)
         page = plan_page(plan, dry_run)
         output.display_both(text.render(page), html.render(page))
-        # Stop cuts the search short, and must not have us act on half of it.
+        # An interrupt cuts the search short, and half a plan must not be carried out.
         if not dry_run and not signals.stopping():
             output.show(delete(self._inventory, self._ipython, plan, self._resident))

@@ -27,7 +27,10 @@ def run_traced(
     options: Options,
     local_ns: dict[str, Any] | None,
 ) -> Any:
-    """Returns the last expression's value. `header` is the magic's own line, or nothing."""
+    """Run code under a trace, and return the value of its last expression.
+
+    `header` is the line of `%%memtrace`, or empty for the line magic.
+    """
     __tracebackhide__ = True
     typed = header + code
     compiled = "\n" * (header.count("\n") + leading_blank_lines(code)) + shell.transform_cell(code)
@@ -61,6 +64,7 @@ def _follow(block: Block, tree: ast.AST, filename: str, source: CellSource) -> b
 
 
 def _announce(block: Block, statement: CodeType, is_first: bool) -> None:
+    """Tell the block's trace which statement runs next."""
     if opened := opened_by(block):
         tracer, trace = opened
         line, text = tracer.sources.locate(statement.co_filename, first_line(statement))
@@ -68,6 +72,7 @@ def _announce(block: Block, statement: CodeType, is_first: bool) -> None:
 
 
 def _compile(shell: InteractiveShell, nodes: list[ast.stmt], filename: str) -> list[CodeType]:
+    """Compile each statement by itself, so that readings can be taken between them."""
     __tracebackhide__ = True
     statements = []
     with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):

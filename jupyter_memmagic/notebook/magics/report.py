@@ -20,7 +20,7 @@ class ReportMagics(Magics):
     @line_magic
     @signals.held()
     def memreport(self, line: str) -> None:
-        """Show every cell and marked stage side by side, under one timeline.
+        """Show a table of the memory that each cell took, with a chart of memory over time.
 
         Usage::
 
@@ -30,20 +30,20 @@ class ReportMagics(Magics):
         Options:
 
         --sort COLUMN
-            The largest first: delta, rise, peak, committed, swap, workers, gpu, tensors, time
-            or findings. The default is cell, the order in which they ran.
+            Put the largest first, by delta (RAM kept), rise (most RAM needed), peak, committed,
+            swap, workers, gpu, tensors, time or findings. The default, cell, is the order of runs.
         --top N, --all
             How many cells to show; 50 by default. Files always get all.
         --no-plot
-            Leave out the timeline, for which matplotlib is imported.
+            Leave out the chart. Then matplotlib is not imported.
         --against FILE
             Compare with a report that --json saved, such as one from before a restart.
         --html FILE, --json FILE, --csv FILE
-            Save it. No file is replaced but an earlier report.
+            Save the report. An existing file is replaced only if it is an earlier report.
         -o NAME
             Store the ``Report`` in the variable NAME. ``NAME.to_dataframe()`` is the table.
 
-        A cell that you ran again has the figures of the run before in the row below it.
+        If you ran a cell again, the row below it shows the run before, for comparison.
 
         Example::
 
@@ -69,11 +69,11 @@ def _report(shell: Any, options: dict[str, Item]) -> None:
     sort, top = values.get("--sort", "cell").lower(), values.get("--top", str(CELLS_SHOWN))
     name = options["-o"].variable if "-o" in options else None
     if sort not in SORT_KEYS:
-        raise UsageError(f"--sort takes one of {', '.join(SORT_KEYS)}; not {sort[:40]!r}.")
+        raise UsageError(f"Cannot sort by {sort[:40]!r}. Use one of: {', '.join(SORT_KEYS)}.")
     if not top.isdecimal() or int(top) < 1:
-        raise UsageError(f"{top[:40]!r} is not a number of cells.")
+        raise UsageError(f"{top[:40]!r} is not a number of cells. Write it like --top 10.")
     if "--top" in options and "--all" in options:
-        raise UsageError("Give either --top or --all.")
+        raise UsageError("Give either --top or --all, not both.")
     targets = {option[2:]: values[option] for option in _FILES if option in values}
     try:
         check_targets(targets)
