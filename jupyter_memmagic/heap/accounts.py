@@ -1,5 +1,6 @@
 """Accounts for all of the process's resident memory."""
 
+import bisect
 from collections.abc import Iterable, Iterator
 
 from jupyter_memmagic.heap.buffers import Claim
@@ -10,14 +11,15 @@ from jupyter_memmagic.heap.sizers import arrow, duckdb, polars
 from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.probes import allocators, jemalloc
 from jupyter_memmagic.probes.frameworks.base import imported
-from jupyter_memmagic.probes.mappings import data_file_bytes, read_mappings
+from jupyter_memmagic.probes.mappings import Mapping, data_file_bytes, read_mappings
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.holder import CPU, Accounts
 from jupyter_memmagic.records.holdings import list_holders
-from jupyter_memmagic.records.units import MIB, format_size
+from jupyter_memmagic.records.units import KIB, MIB, format_size
 from jupyter_memmagic.safety import faults
 
 _MATERIAL_BYTES = 16 * MIB
+_CHECKED_FROM_BYTES = 64 * KIB
 _MOST_NAMES = 5
 _FREED, _UNEXPLAINED = "freed, but kept by the allocator", "unexplained"
 _DATA_FILES = "mapped data files"
@@ -42,7 +44,7 @@ def take_accounts(
     if resident is None:
         return Accounts(None, {}, holders, cards=cards)
     in_ram = [claim for claim in walk.buffers if claim.buffer.device == CPU]
-    absent = _absent_bytes(in_ram)
+    absent = _absent_bytes(in_ram, mappings)
     shared = [credit for credit in inventory.credits.valid() if len(credit.identities) > 1]
     held = sum(root.sizes.get(CPU, 0) for root in census.roots.values()) - absent
     data_files = _if_material(data_file_bytes(mappings))
@@ -85,14 +87,27 @@ def _if_material(size: int) -> int:
     return size if size >= _MATERIAL_BYTES else 0
 
 
-def _absent_bytes(claims: list[Claim]) -> float:
-    """Return how much of these buffers is not in RAM."""
-    return sum(
-        (1 - allocators.resident_bytes(c.buffer.address, c.buffer.size) / c.buffer.size)
-        * (c.counted * c.weight)
-        for c in claims
-        if c.buffer.address > 0 and c.counted >= MIB
-    )
+def _absent_bytes(claims: list[Claim], mappings: list[Mapping]) -> float:
+    """Return how much of these buffers is not in RAM.
+
+    A page that was read but never written passes for present, though it takes no RAM. So the
+    buffers in a mapping get no more than the mapping has.
+    """
+    absent, left = 0.0, [float(mapping.resident) for mapping in mappings]
+    for claim in claims:
+        start, size = claim.buffer.address, claim.buffer.size
+        if start <= 0 or claim.counted < _CHECKED_FROM_BYTES:
+            continue
+        at = bisect.bisect_right(mappings, start, key=lambda mapping: mapping.end)
+        while at < len(mappings) and mappings[at].start < start + size:
+            low, high = max(start, mappings[at].start), min(start + size, mappings[at].end)
+            # Where buffers overlap, only some of this one's bytes are its own.
+            share = claim.counted / size
+            present = min(allocators.resident_bytes(low, high - low) * share, left[at])
+            absent += ((high - low) * share - present) * claim.weight
+            left[at] -= present
+            at += 1
+    return absent
 
 
 def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Iterator[str]:

@@ -146,12 +146,13 @@ class _Actions:
 
 def _free_page(steps: Mapping[str, tuple[int | None, int | None]]) -> list[Block]:
     on_host, on_gpus = (sum(sizes[place] or 0 for sizes in steps.values()) for place in (0, 1))
-    amount = f"about {format_size(on_host)} of RAM" if on_host >= MIB else "under 1 MiB of RAM"
-    amount += f" and {format_size(on_gpus)} on the GPU" * (on_gpus >= MIB)
+    places = (("RAM", on_host), ("GPU memory", on_gpus))
+    amount = " and ".join(f"{format_size(n)} of {place}" for place, n in places if n >= MIB)
+    title = f"This would free about {amount}, and maybe more."
     sizes = {name: (host or 0) + (gpu or 0) for name, (host, gpu) in steps.items()}
     rows = [[Text(name), Text(format_size(size))] for name, size in sizes.items() if size >= MIB]
     return [
-        Prose(f"This would free {amount}, and maybe more.", "strong"),
+        Prose(title if amount else "There seems to be little to free.", "strong"),
         *[Table(rows, right=(1,))] * bool(rows),
         Prose(
             "Your variables stay. You lose the stored results of earlier cells (`Out` and `_`), "

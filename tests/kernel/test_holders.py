@@ -130,6 +130,10 @@ def test_the_accounts_add_up_and_leave_out_untouched_memory(fresh_kernel):
         pytest.approx(total, abs=4),
     )
     assert "1 GiB of the arrays is not in RAM" in report
+    # Reading untouched memory takes no RAM either.
+    fresh_kernel.do("pieces = [np.empty(2**16) for _n in range(512)]\nunused[::512].sum();")
+    report = fresh_kernel.do("%memwho").report
+    assert float(re.search(r"caches +([\d.]+) MiB", report)[1]) == pytest.approx(128, abs=10)
 
 
 def test_memwho_name_says_why_del_would_free_nothing(kernel):
@@ -139,7 +143,7 @@ def test_memwho_name_says_why_del_would_free_nothing(kernel):
     report = kernel.do("%memwho data").report
     assert re.search(r"data\['x'] +64 MiB", report)
     assert "Also held by `box.x`, so deleting it alone would free only 16 MiB" in report
-    assert "To save 32 MiB: float64 as float32" in report
+    assert "To save 32 MiB: store float64 as float32" in report
     assert "No other variable" in kernel.do('%memwho data["y"]').report
     for wrong in ("missing", "data['z']", "box.nothing", "print('ran')", "a b"):
         result = kernel.run(f"%memwho {wrong}")

@@ -202,6 +202,13 @@ def test_the_advice_against_overflow_works(series):
     assert (wide * wide)[0] == 10_000
 
 
+def test_a_category_column_has_its_dtype_and_size():
+    series = pd.Series(CITIES, dtype="category")
+    (column,) = columns_of(series.to_frame(), AMPLE_S)
+    assert column.dtype == "category"
+    assert column.bytes == pytest.approx(series.memory_usage(index=False, deep=True), rel=0.02)
+
+
 def test_what_was_not_read_gets_no_type():
     (column,) = columns_of(pd.Series(ROWS % 100), 0)
     assert (column.bytes, column.better_dtype, column.checked) == (8 * N, None, False)

@@ -83,7 +83,7 @@ def _is_ndarray(values: Any) -> bool:
 
 
 def _is_known(values: Any) -> bool:
-    return _is_ndarray(values) or inspection.module_name(type(values)).startswith("pandas.")
+    return _is_ndarray(values) or inspection.package_name(type(values)) == "pandas"
 
 
 def _ndarray_of(values: Any) -> Any:
