@@ -117,6 +117,9 @@ def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Itera
             f"{_listed(credit.identities)} together took about {format_size(credit.bytes)} more, "
             "inside their libraries. The row for variables includes it."
         )
+    outputs = (root for root in census.roots.values() if root.role == "output")
+    if any(root.bytes >= _MATERIAL_BYTES for root in outputs):
+        yield "`Out[...]` is a cell's result, which Jupyter has stored. `%memfree` drops those."
     if parts[_FREED] >= large:
         yield "Freed memory will be reused for new data. To give it back now, run `%memfree`."
     if parts.get(_DATA_FILES, 0) >= large:
@@ -130,6 +133,10 @@ def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Itera
         )
     if parts[_UNEXPLAINED] < large:
         return
+    yield (
+        "Unexplained RAM can be garbage that Python has not collected yet, such as closed figures. "
+        "Try `%memfree`."
+    )
     if opaque := [name for name, root in census.roots.items() if root.opaque]:
         yield f"Some unexplained RAM may be in {_listed(opaque)}, whose full size cannot be read."
     if imported("tensorflow"):

@@ -114,7 +114,7 @@ def _retyping(name: str, value: Any, modules: dict[str, Any], roots: list[Root])
     """Return a frame's columns and the code that shrinks them, or None for any other value."""
     if (kind := kind_of(value)) is None:
         return None
-    columns = columns_of(value, _COLUMNS_S)
+    columns = columns_of(value, _COLUMNS_S, narrowest=False)
     polars = next((alias for alias, one in modules.items() if one is imported("polars")), None)
     code = conversion(name, kind, columns, polars)
     if code and not _can_assign(name, modules | {root.name: root.value for root in roots}):
@@ -168,6 +168,6 @@ def _resolve(expression: str, roots: dict[str, Any]) -> tuple[str, Any]:
         except (ValueError, TypeError, IndexError):
             pass
     raise NoSuchHolder(
-        f"{name} is not stored in {outer_name}, and %memwho does not run code to get it. "
-        "Assign it to a variable, and give %memwho that name."
+        f"%memwho cannot look up {name}, because it runs no code. Try `%memwho {outer_name}`, or "
+        "assign it to a variable first."
     )

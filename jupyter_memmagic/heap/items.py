@@ -16,7 +16,7 @@ from jupyter_memmagic.records.holdings import holders_of
 
 # The walk itself names the items of shorter ones.
 _LONG_FROM = {list: 9, tuple: 9, deque: 1, dict: 65}
-_MOST_LOOKED_AT = 500_000
+_MOST_LOOKED_AT, _MOST_COMPARED = 500_000, 5_000_000
 _SAMPLE, _MOST_KINDS, _LARGEST = 400, 12, 5
 
 
@@ -48,13 +48,13 @@ def items_of(name: str, container: Any, budget_s: float) -> Items | None:
     stride = -(-length // _MOST_LOOKED_AT)
     try:
         kinds = _group_by_type(container, base, stride)
+        shares = _shares(container, base, kinds)
     except RuntimeError:  # Another thread has changed it.
         return None
     chosen = {place: item for kind in kinds for place, item in kind.sample}
     chosen |= {place: item for kind in kinds for _, place, item in kind.longest}
     parts = Walk(budget_s).run([Root(str(p), chosen[p]) for p in sorted(chosen)]).roots
-    uses = Counter(id(item) for kind in kinds for _, item in kind.sample)
-    totals = [_total(kind, parts, uses, stride) for kind in kinds]
+    totals = [_total(kind, parts, shares, stride) for kind in kinds]
     largest = heapq.nlargest(_LARGEST, parts.values(), key=lambda part: part.bytes)
     for part in largest:
         part.name = _item_name(name, container, base, int(part.name))
@@ -97,6 +97,17 @@ def _group_by_type(container: Any, base: Any, stride: int) -> list[_Kind]:
     return list(kinds.values())
 
 
+def _shares(container: Any, base: Any, kinds: list[_Kind]) -> dict[int, float]:
+    """Return for each sampled item's id the share of its places that the sample has hit.
+
+    An object that is in the container ten times stands for a tenth as many others.
+    """
+    hits = Counter(id(item) for kind in kinds for _, item in kind.sample)
+    ids = map(id, islice(_values(container, base, 1), _MOST_COMPARED))
+    places = Counter(filter(hits.__contains__, ids))
+    return {key: count / max(count, places[key]) for key, count in hits.items()}
+
+
 def _length_function(kind: type) -> Callable[[Any], int] | None:
     base: Any = sizer_of(kind)[1]
     if any(base is sized for sized in (str, bytes, bytearray, list, tuple, dict, set)):
@@ -105,15 +116,15 @@ def _length_function(kind: type) -> Callable[[Any], int] | None:
     return base.nbytes.__get__ if is_array else None
 
 
-def _total(kind: _Kind, parts: dict[str, Part], uses: Counter[int], stride: int) -> Part:
+def _total(kind: _Kind, parts: dict[str, Part], shares: dict[int, float], stride: int) -> Part:
     """Return the size of all items of one type.
 
-    The longest, and items met twice, count for themselves. The sample stands for the rest.
+    The longest count for themselves. The sample stands for the rest.
     """
     longest = {place for _, place, _ in kind.longest}
     ordinary = [(place, item) for place, item in kind.sample if place not in longest]
     scale = (kind.count * stride - len(longest)) / (len(ordinary) or 1)
-    weights = {place: scale if uses[id(item)] == 1 else 1.0 for place, item in ordinary}
+    weights = {place: max(1.0, scale * shares[id(item)]) for place, item in ordinary}
     count = f"{'about ' * (stride > 1)}{kind.count * stride:,} item{'s' * (kind.count > 1)}"
     total = Part(count, kind.name, sampled=scale > 1)
     for place, weight in (weights | dict.fromkeys(longest, 1.0)).items():

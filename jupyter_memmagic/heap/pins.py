@@ -4,13 +4,14 @@ A pin is anything else that refers to the variable's memory, and so keeps it fro
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.heap.columns import kind_of
 from jupyter_memmagic.heap.roots import figure_managers
 from jupyter_memmagic.heap.sharing import Sharing, is_a, is_optimizer, look_at
-from jupyter_memmagic.heap.walk import Root
+from jupyter_memmagic.heap.walk import Root, Walk
 from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.holder import Deletion, Pin
 from jupyter_memmagic.records.units import MIB
@@ -51,7 +52,23 @@ def plan_deletion(roots: Sequence[Root], names: Sequence[str], budget_s: float) 
     kept = sharing.held_by(pin.name for pin in pins if pin.action == "keep")
     if kept > (1 - _WORTHWHILE_SHARE) * sharing.bytes:
         pins = [p for p in pins if p.action == "keep" or (p.action == "close" and is_special)]
-    return Deletion(list(names), sharing.bytes, kept, pins, sharing.is_complete, sharing.is_opaque)
+    scale = _correction(targets, sharing, budget_s / 2)
+    pins = [replace(pin, bytes=int(pin.bytes * scale)) for pin in pins]
+    size, kept = int(sharing.bytes * scale), int(kept * scale)
+    return Deletion(list(names), size, kept, pins, sharing.is_complete, sharing.is_opaque)
+
+
+def _correction(targets: list[Any], sharing: Sharing, budget_s: float) -> float:
+    """Return the factor that brings sampled sizes in line with those of `%memwho`.
+
+    A walk knows better how many rows share one text. But it would count a graph's weights.
+    """
+    if not sharing.is_sampled or sharing.has_graph or not sharing.bytes:
+        return 1.0
+    parts = Walk(budget_s).run([Root(str(n), one) for n, one in enumerate(targets)]).roots.values()
+    if any(part.partial for part in parts):
+        return 1.0
+    return sum(part.bytes for part in parts) / sharing.bytes
 
 
 class _PinChooser:
@@ -87,7 +104,7 @@ class _PinChooser:
         if self._is_target(value):
             return "another name for it"
         if self._is_view(value):
-            return "a view of it"
+            return "a slice or view of it, with no data of its own"
         if self._optimizes_only_targets(value):
             return "the optimizer of its weights"
         if is_a(value, "torch.LRScheduler", "torch._LRScheduler", "torch.ReduceLROnPlateau"):
@@ -159,7 +176,7 @@ class _PinChooser:
         elif self._sharing.includes(root.value):
             reason = "a part of it that has its own name"
         elif kind_of(root.value) or is_a(root.value, *_ARRAYS):
-            reason = "other data that shares the same memory"
+            reason = "shares some of its data"
         return Pin(root.name, "keep", reason, size, way, self._sharing.can_be_cut(root.name))
 
 

@@ -35,6 +35,8 @@ class Use:
     reads: set[str] = field(default_factory=set)
     binds: set[str] = field(default_factory=set)
     replaces: set[str] = field(default_factory=set)
+    # It is empty, or has only ignored magics.
+    is_idle: bool = False
 
     def may_read(self, name: str) -> bool:
         return name in self.reads or (_ANY in self.reads and name not in self.replaces)
@@ -83,7 +85,9 @@ class Reader:
         """Return what the next cell reads and binds. One that `may_fail` replaces nothing."""
         use = Use()
         try:
-            for statement in _parse(python).body:
+            statements = _parse(python).body
+            use.is_idle = all(self._is_ignored(getattr(s, "value", None) or s) for s in statements)
+            for statement in statements:
                 self._statement(statement, use)
                 if isinstance(statement, ast.Assign) and not may_fail:
                     names = {one.id for one in statement.targets if isinstance(one, ast.Name)}

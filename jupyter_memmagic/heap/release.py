@@ -122,7 +122,8 @@ def foresee(inventory: Inventory, resident: int | None) -> Release:
         GPU_CACHES: (0, sum(releasable(*one) for one in read_allocators())),
         ARROW: (None if imported("pyarrow") else 0, 0),
         JEMALLOC: (sum(pages.dirty for pages in jemalloc.read_all().values()), 0),
-        MALLOC: (allocators.retained_by_malloc(), 0),
+        # Only whole free pages can go, and malloc does not say how many there are.
+        MALLOC: (None, 0),
     }
     return Release(True, steps, resident)
 

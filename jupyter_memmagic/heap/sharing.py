@@ -61,6 +61,7 @@ class Sharing:
         self._ranges: dict[str, list[tuple[int, int]]] = defaultdict(list)
         self._optimizers: set[int] = set()
         self._tuples: set[int] = set()
+        self._graph_nodes: set[int] = set()
         # The pieces that stand for others like them.
         self._sampled: set[int] = set()
         self._kinds: dict[int, tuple[Sizer, Any, bool]] = {}
@@ -78,6 +79,10 @@ class Sharing:
             self._kinds.clear()
             if collecting:
                 gc.enable()
+        self.has_graph = not self._graph_nodes.isdisjoint(self._pieces)
+        if self.has_graph:
+            self._drop_borrowed(targets)
+        self.is_sampled = bool(self._sampled)
         large = [piece for piece, size in self._pieces.items() if size >= _SHARED_FROM_BYTES]
         self._next = self._lead_to([*map(id, targets), *large, *self._sampled])
         self.bytes = int(sum(self._pieces.values()))
@@ -162,6 +167,8 @@ class Sharing:
                 ):
                     continue
                 edges.append((step, id(child)))
+                if is_node:
+                    self._graph_nodes.add(id(child))
                 if id(child) not in seen:
                     seen[id(child)] = child
                     below = None if is_node else (depth or 0) + (1 if step else _NAMED_DEPTH)
@@ -180,6 +187,27 @@ class Sharing:
             if is_target:
                 self._add_piece(id(obj), contents.own, weight)
                 self.is_opaque |= contents.opaque
+
+    def _drop_borrowed(self, targets: Sequence[Any]) -> None:
+        """Take out the pieces that only the targets' autograd graph uses, and others own.
+
+        A model's weights and its input are in the graph of its output, but no part of that output.
+        """
+        own = self._outside_graphs(map(id, targets))
+        for piece in self._outside_graphs(self._roots.values()) - own:
+            self._pieces.pop(piece, None)
+        self._sampled.intersection_update(self._pieces)
+
+    def _outside_graphs(self, starts: Iterable[int]) -> set[Hashable]:
+        """Return all that these objects reach without going through an autograd graph."""
+        reached: set[Hashable] = set(starts)
+        queue = deque(reached)
+        while queue:
+            for _, child in self._edges.get(queue.popleft(), ()):
+                if child not in reached and child not in self._graph_nodes:
+                    reached.add(child)
+                    queue.append(child)
+        return reached
 
     def _add_piece(self, piece: int, size: int, weight: float) -> None:
         self._pieces[piece] = size * weight

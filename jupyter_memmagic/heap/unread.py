@@ -20,11 +20,13 @@ _ROUGHNESS = ("exact", "sampled", "partial")
 def long_unread(roots: Sequence[Root], uses: Sequence[Use], budget_s: float) -> list[Unread]:
     """Return the large variables that the last ten cells did not use.
 
-    `uses` are the cells so far, from `In[1]` on.
+    `uses` are the cells so far, from `In[1]` on. Idle ones are not among the ten.
     """
-    if len(uses) <= _LONG_CELLS:
+    working = [place for place, use in enumerate(uses) if not use.is_idle]
+    if len(working) <= _LONG_CELLS:
         return []
-    recent, earlier = uses[-_LONG_CELLS:], list(enumerate(uses[:-_LONG_CELLS], 1))[::-1]
+    since = working[-_LONG_CELLS]
+    recent, earlier = uses[since:], list(enumerate(uses[:since], 1))[::-1]
     last: dict[str, int] = {}
     for name in (root.name for root in roots if root.role == "variable"):
         if not any(use.may_read(name) or name in use.binds for use in recent):

@@ -152,7 +152,7 @@ def _free_page(steps: Mapping[str, tuple[int | None, int | None]]) -> list[Block
     sizes = {name: (host or 0) + (gpu or 0) for name, (host, gpu) in steps.items()}
     rows = [[Text(name), Text(format_size(size))] for name, size in sizes.items() if size >= MIB]
     return [
-        Prose(title if amount else "There seems to be little to free.", "strong"),
+        Prose(title if amount else "How much this frees is not known beforehand.", "strong"),
         *[Table(rows, right=(1,))] * bool(rows),
         Prose(
             "Your variables stay. You lose the stored results of earlier cells (`Out` and `_`), "

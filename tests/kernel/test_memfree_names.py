@@ -107,6 +107,23 @@ def test_it_forgets_only_the_outputs_and_the_error_that_pin_it(kernel):
     assert kernel.get("hasattr(__import__('sys'), 'last_traceback')")
 
 
+def test_an_output_has_no_claim_on_its_model_optimizer_or_input(kernel):
+    kernel.do("model, optimizer, loss = train()\nx = torch.ones(16, 2048)")
+    kernel.do("big = model(x).repeat(512, 1).exp()\n%memfree")
+    said, returned = free(kernel, "big")
+    assert (said, returned) == ("Deleting `big` (64 MiB).", pytest.approx(64, abs=6))
+    assert variables(kernel) == ["loss", "model", "optimizer", "x"]
+    assert kernel.get("loss.requires_grad")
+
+
+def test_it_gives_the_size_that_memwho_gives(kernel):
+    kernel.do("big = [f'{n:0100}' for n in range(100_000)] * 10")
+    kernel.do("__import__('random').Random(0).shuffle(big)")
+    asked = ("%memwho big", "%memfree --dry-run big")
+    who, would = (float(re.search(r"(\d+) MiB", kernel.do(code).report)[1]) for code in asked)
+    assert [who, would] == pytest.approx([23, 23], rel=0.1)
+
+
 def test_it_closes_the_figures_that_pin_it(kernel):
     kernel.do(BIG + "plt.figure(1, (1, 1))\nfig, axes = plt.subplots(1, 2, num=2, figsize=(1, 1))")
     kernel.do("fig.data = big")
@@ -124,7 +141,7 @@ def test_its_advice_frees_what_it_left(kernel):
         said, _ = free(kernel, "big")
         assert "64 MiB stays in memory" in said
         # malloc may have served it from its heap, which is not returned unasked.
-        kernel.do(re.search("To free that too: `(.*)`", said)[1] + "\n%memfree")
+        kernel.do(re.findall("`(.*?)`", said)[-1] + "\n%memfree")
         assert kernel.last()["host"]["delta_bytes"] < -56 * 2**20
 
 

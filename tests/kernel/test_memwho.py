@@ -47,9 +47,9 @@ def resident_mib(kernel):
 def test_the_code_for_a_frame_saves_what_it_says(kernel, frame):
     kernel.do(f"df = {frame}")
     report = kernel.do("%memwho df").report
-    assert re.search(r"age +int64 +16 MiB +int8 +2 MiB", report, re.I)
+    assert re.search(r"age +int64 +16 MiB +int32 +8 MiB", report, re.I)
     assert re.search(r"city .* categor", report, re.I)
-    assert "7 digits" in report and "-128 to 127" in report and "read_csv" in report
+    assert "7 digits" in report and "2,147,483,647" in report and "read_csv" in report
     before = resident_mib(kernel)
     kernel.do(code_after("To save", report))
     promised = float(re.search(r"To save (\d+) MiB", report)[1])
@@ -61,7 +61,7 @@ def test_the_code_for_a_frame_saves_what_it_says(kernel, frame):
 def test_a_frame_that_cannot_be_rebound_gets_a_new_name(kernel):
     kernel.do("pair = (pd.DataFrame(columns()), 1)")
     kernel.do(code_after("To save", kernel.do("%memwho pair[0]").report))
-    assert kernel.get("str(smaller.age.dtype)") == "int8"
+    assert kernel.get("[str(smaller.age.dtype), int((smaller.age**4).max())]") == ["int32", 99**4]
     kernel.do("del pair, smaller")
 
 
@@ -159,10 +159,12 @@ def test_unread_variables_are_listed_with_what_deleting_them_frees(kernel):
     count = kernel.do("part = raw[:9]\ndef total():\n    return used.sum()").reply[
         "execution_count"
     ]
-    assert "for long" not in kernel.do("%memwho").report
+    for _ in range(10):
+        kernel.do("%memcrash")
+    assert "raw" not in kernel.do("%memwho").report.partition("Large variables")[2]
     for _ in range(10):
         kernel.do("%%memtrace --quiet\ntotal(), len(box);")
-    report = kernel.do("%memwho").report.partition("for long\n")[2]
+    report = kernel.do("%memwho").report.partition("Large variables")[2].partition("\n")[2]
     assert re.match(rf"raw, part +64 MiB +last used in In\[{count}\]\nIf you", report)
     before = resident_mib(kernel)
     kernel.do(code_after("If you", report))

@@ -52,6 +52,7 @@ PANDAS = {
     "repeated text": (lambda: ending(CITIES, None), "category"),
     "repeated objects": (lambda: ending(CITIES, np.nan, object), "category"),
     "repeated strings": (lambda: ending(CITIES, None, "string[python]"), "category"),
+    "dates as text": (lambda: ending([f"2025-01-{10 + n % 9}" for n in range(N)], None), None),
     "unique text": (lambda: pd.Series([f"name {n}" for n in range(N)]), None),
     "text and a list": (lambda: ending(CITIES, [], object), None),
     "integers as text": (lambda: pd.Series(map(str, range(N))), "int32"),
@@ -200,6 +201,18 @@ def test_the_advice_against_overflow_works(series):
     (caution,) = cautions(kind_of(series), columns_of(series, AMPLE_S))
     wide = eval("narrow" + re.search("`(.*)`", caution)[1], {"narrow": converted(series)})
     assert (wide * wide)[0] == 10_000
+
+
+def test_integers_can_be_left_32_bits_for_arithmetic():
+    frame = pd.DataFrame(
+        {"a": ROWS % 256, "b": ending(ROWS[1:] % 99.0, np.nan), "c": ROWS.astype("i4") % 9}
+    )
+    columns = columns_of(frame, AMPLE_S, narrowest=False)
+    assert [(c.better_dtype, c.better_bytes / N) for c in columns] == [
+        ("int32", 4),
+        ("Int32", 5),
+        (None, 4),
+    ]
 
 
 def test_a_category_column_has_its_dtype_and_size():

@@ -30,10 +30,11 @@ def kind_of(value: object) -> FrameKind | None:
     return None
 
 
-def columns_of(frame: Any, budget_s: float) -> list[Column]:
+def columns_of(frame: Any, budget_s: float, narrowest: bool = True) -> list[Column]:
     """Return every column in the frame's order, or none if it is not a frame or series.
 
     A type is suggested only if all of the column's values fit it. The largest are read first.
+    Unless the `narrowest` types are wanted, integers keep 32 bits, to leave room for arithmetic.
     """
     deadline, kind = clock.now() + budget_s, kind_of(frame)
     if kind is None:
@@ -54,6 +55,8 @@ def columns_of(frame: Any, budget_s: float) -> list[Column]:
                 choice = library.choose(values, column.bytes, until)
             except OutOfTime:
                 continue
+            if choice and not narrowest:
+                choice = choice.at_least_32_bits(len(values))
             columns[column.position] = column.unchanged()
             if choice and choice.bytes <= (1 - _WORTHWHILE_SHARE) * column.bytes and column.bytes:
                 columns[column.position] = replace(

@@ -1,5 +1,6 @@
 """What pandas and Polars share in choosing a smaller type for a column."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,14 @@ class Choice(NamedTuple):
     dtype: str
     bytes: int
     change: Change
+
+    def at_least_32_bits(self, rows: int) -> "Choice":
+        """Return it with 32 bits in place of 8 or 16, in which everyday products overflow."""
+        narrow = re.fullmatch(r"[uU]?([iI]nt)(8|16)(.*)", self.dtype)
+        if narrow is None:
+            return self
+        added = rows * (32 - int(narrow[2])) // 8
+        return self._replace(dtype=f"{narrow[1]}32{narrow[3]}", bytes=self.bytes + added)
 
 
 class Integer(NamedTuple):

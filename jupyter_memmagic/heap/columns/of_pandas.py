@@ -14,7 +14,7 @@ from jupyter_memmagic.heap.columns.choice import (
     narrowest_integer,
     slices,
 )
-from jupyter_memmagic.heap.columns.text import TextColumn, read_numbers, read_repeats
+from jupyter_memmagic.heap.columns.text import TextColumn, has_dates, read_numbers, read_repeats
 from jupyter_memmagic.heap.contents import spread
 from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.column import Change, Column
@@ -254,6 +254,8 @@ def _for_text(
         parsed = Choice(floats, 8 * rows, "parsed")
     if parsed and parsed.bytes <= column.bytes / 2:
         return parsed
+    if has_dates(column, deadline):  # Dates get compared with `<`, which a category refuses.
+        return None
     text = read_repeats(column, deadline)
     if text.distinct > rows / 2:
         return parsed

@@ -10,6 +10,7 @@ from jupyter_memmagic.heap.columns.choice import SLICE_ROWS, OutOfTime, slices
 # A leading zero or a plus marks a code, such as a postcode, which a number would spoil.
 _WHOLE = r"(?:0|-?[1-9][0-9]{0,17})"
 _DECIMAL = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
+_DATE = r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}.*"
 _SLICE_BYTES = 2**20
 _MOST_KEPT = 4096
 # Where so many rows have hardly a repeat, the rest will not have enough.
@@ -61,6 +62,11 @@ def read_numbers(column: TextColumn, deadline: float) -> Numbers | None:
         else:
             return None
     return None if whole and low > high else Numbers(whole, low, high)
+
+
+def has_dates(column: TextColumn, deadline: float) -> bool:
+    """Return whether every value starts with a date, year first. Such text sorts by time."""
+    return all(column.all_match(some, _DATE) for some in column.slices(deadline))
 
 
 def read_repeats(column: TextColumn, deadline: float) -> Repeats:

@@ -16,6 +16,8 @@ from jupyter_memmagic.tracing.measure.imports import ImportLedger
 from jupyter_memmagic.tracing.tracer import Tracer
 
 _READING_S = 5.0
+# To run one of these is not to use a variable, nor to move on from it.
+_LOOKING_MAGICS = ("memwho", "memfree", "memreport", "memwatch", "memcrash", "memguard")
 
 
 @magics_class
@@ -79,6 +81,9 @@ class HeapMagics(Magics):
         other names for them, views, stored results, the last error, a model's optimizer and open
         figures. It lists all that it deletes. Anything that also holds other data is kept.
 
+        A slice of an array is a view: ``%memfree A`` also deletes ``train = A[:800]``. To keep the
+        slice, first run ``train = train.copy()``.
+
         ``--dry-run`` only says what would happen, and changes nothing.
         """
         items = list(Syntax("memfree", ("--dry-run",)).items(line))
@@ -112,7 +117,7 @@ class HeapMagics(Magics):
             accounts = replace(accounts, pools=idle_pools(self._inventory.roots()))
         with faults.isolated("Unused variables are not listed"):
             if sum(holder.bytes for holder in accounts.holders) >= LARGE_BYTES:
-                reader = Reader(self._ipython.transform, ignored_magics=("memwho", "memfree"))
+                reader = Reader(self._ipython.transform, ignored_magics=_LOOKING_MAGICS)
                 uses = reader.read_all(self._ipython.inputs(), _READING_S)
                 if uses is None:
                     note = (
