@@ -114,7 +114,7 @@ def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Itera
     large = max(100 * MIB, sum(parts.values()) / 10)
     for credit in shared:
         yield (
-            f"{_listed(credit.identities)} together took about {format_size(credit.bytes)} more, "
+            f"{_listed(credit.identities)} took about {format_size(credit.bytes)} more together, "
             "inside their libraries. The row for variables includes it."
         )
     outputs = (root for root in census.roots.values() if root.role == "output")
