@@ -1,5 +1,6 @@
 """Accounts for all of the process's resident memory."""
 
+import bisect
 from collections.abc import Iterable, Iterator
 
 from jupyter_memmagic.heap.buffers import Claim
@@ -10,14 +11,15 @@ from jupyter_memmagic.heap.sizers import arrow, duckdb, polars
 from jupyter_memmagic.heap.walk import Walk
 from jupyter_memmagic.probes import allocators, jemalloc
 from jupyter_memmagic.probes.frameworks.base import imported
-from jupyter_memmagic.probes.mappings import data_file_bytes, read_mappings
+from jupyter_memmagic.probes.mappings import Mapping, data_file_bytes, read_mappings
 from jupyter_memmagic.records.census import Census
 from jupyter_memmagic.records.holder import CPU, Accounts
 from jupyter_memmagic.records.holdings import list_holders
-from jupyter_memmagic.records.units import MIB, format_size
+from jupyter_memmagic.records.units import KIB, MIB, format_size
 from jupyter_memmagic.safety import faults
 
 _MATERIAL_BYTES = 16 * MIB
+_CHECKED_FROM_BYTES = 64 * KIB
 _MOST_NAMES = 5
 _FREED, _UNEXPLAINED = "freed, but kept by the allocator", "unexplained"
 _DATA_FILES = "mapped data files"
@@ -27,19 +29,22 @@ _DUCKDB, _POLARS = "in use by DuckDB, holder unknown", "in use by Polars, holder
 def take_accounts(
     inventory: Inventory, resident: int | None, libraries: int, driver: DriverView
 ) -> Accounts:
-    """`libraries` is the anonymous memory that the interpreter and imports are known to take."""
+    """Split the kernel's RAM and each GPU by use, and list the holders.
+
+    `libraries` is the anonymous memory that the interpreter and imports are known to take.
+    """
     anonymous, by_malloc = allocators.anonymous_bytes(), allocators.retained_by_malloc()
     pages, mappings = jemalloc.read_all(), read_mappings(sizes=True)
     walk = Walk(ASKED_BUDGET_S)
     census = inventory.credits.apply(walk.run(inventory.roots()))
     holders = list_holders(census, inventory.variables.cells)
     cards = []
-    with faults.isolated("The GPUs are not accounted for"):
+    with faults.isolated("GPU memory is not listed"):
         cards = account_for_cards(census, driver)
     if resident is None:
         return Accounts(None, {}, holders, cards=cards)
     in_ram = [claim for claim in walk.buffers if claim.buffer.device == CPU]
-    absent = _absent_bytes(in_ram)
+    absent = _absent_bytes(in_ram, mappings)
     shared = [credit for credit in inventory.credits.valid() if len(credit.identities) > 1]
     held = sum(root.sizes.get(CPU, 0) for root in census.roots.values()) - absent
     data_files = _if_material(data_file_bytes(mappings))
@@ -51,7 +56,7 @@ def take_accounts(
     credited = sum(credit.bytes for credit in inventory.credits.valid())
 
     def unplaced(package: str, *libraries: str) -> int:
-        """What a package's allocator has in use, less all that the variables may have of it."""
+        """Return what a package's allocator has in use, less what the variables may have."""
         found = sum(c.counted * c.weight for c in in_ram if c.buffer.library in libraries)
         active = pages[package].active if package in pages else 0
         return _if_material(int(active - found - credited))
@@ -73,9 +78,8 @@ def take_accounts(
             left -= parts[name]
     notes = list(_notes(parts, census, shared))
     if absent >= _MATERIAL_BYTES:
-        notes.insert(
-            0, f"{format_size(absent)} of the arrays is not in RAM: unwritten, or in swap."
-        )
+        why = "Nothing has been written to that part yet, or the system moved it to disk."
+        notes.insert(0, f"{format_size(absent)} of the arrays is not in RAM. {why}")
     return Accounts(resident, parts, holders, notes, cards=cards)
 
 
@@ -83,39 +87,63 @@ def _if_material(size: int) -> int:
     return size if size >= _MATERIAL_BYTES else 0
 
 
-def _absent_bytes(claims: list[Claim]) -> float:
-    return sum(
-        (1 - allocators.resident_bytes(c.buffer.address, c.buffer.size) / c.buffer.size)
-        * (c.counted * c.weight)
-        for c in claims
-        if c.buffer.address > 0 and c.counted >= MIB
-    )
+def _absent_bytes(claims: list[Claim], mappings: list[Mapping]) -> float:
+    """Return how much of these buffers is not in RAM.
+
+    A page that was read but never written passes for present, though it takes no RAM. So the
+    buffers in a mapping get no more than the mapping has.
+    """
+    absent, left = 0.0, [float(mapping.resident) for mapping in mappings]
+    for claim in claims:
+        start, size = claim.buffer.address, claim.buffer.size
+        if start <= 0 or claim.counted < _CHECKED_FROM_BYTES:
+            continue
+        at = bisect.bisect_right(mappings, start, key=lambda mapping: mapping.end)
+        while at < len(mappings) and mappings[at].start < start + size:
+            low, high = max(start, mappings[at].start), min(start + size, mappings[at].end)
+            # Where buffers overlap, only some of this one's bytes are its own.
+            share = claim.counted / size
+            present = min(allocators.resident_bytes(low, high - low) * share, left[at])
+            absent += ((high - low) * share - present) * claim.weight
+            left[at] -= present
+            at += 1
+    return absent
 
 
 def _notes(parts: dict[str, int], census: Census, shared: list[Credit]) -> Iterator[str]:
     large = max(100 * MIB, sum(parts.values()) / 10)
     for credit in shared:
         yield (
-            f"{_listed(credit.identities)} took about {format_size(credit.bytes)} more between "
-            "them, in native code. It is counted among the variables."
+            f"{_listed(credit.identities)} took about {format_size(credit.bytes)} more together, "
+            "inside their libraries. The row for variables includes it."
         )
+    outputs = (root for root in census.roots.values() if root.role == "output")
+    if any(root.bytes >= _MATERIAL_BYTES for root in outputs):
+        yield "`Out[...]` is a cell's result, which Jupyter has stored. `%memfree` drops those."
     if parts[_FREED] >= large:
-        yield "Freed memory is used again for new data. `%memfree` returns what it can of it."
+        yield "Freed memory will be reused for new data. To give it back now, run `%memfree`."
     if parts.get(_DATA_FILES, 0) >= large:
-        yield "The system drops the pages of mapped files when RAM runs short."
+        yield "The system frees the RAM of mapped data files by itself when it needs more."
     if parts.get(_DUCKDB, 0) >= large:
         yield "`duckdb.sql` keeps its tables and cache in `duckdb.default_connection()`."
     if parts.get(_POLARS, 0) >= large:
-        yield "A Polars `LazyFrame` keeps its frames, and a slice such as `head()` whole columns."
+        yield (
+            "In Polars, a `LazyFrame` keeps the frames that it was built from, and a slice such "
+            "as `head()` keeps the whole columns."
+        )
     if parts[_UNEXPLAINED] < large:
         return
+    yield (
+        "Unexplained RAM can be garbage that Python has not collected yet, such as closed figures. "
+        "Try `%memfree`."
+    )
     if opaque := [name for name, root in census.roots.items() if root.opaque]:
-        yield f"Some unexplained RAM may be in {_listed(opaque)}: native code hides the size."
+        yield f"Some unexplained RAM may be in {_listed(opaque)}, whose full size cannot be read."
     if imported("tensorflow"):
         yield (
-            "TensorFlow's graphs are unexplained, as is RAM that it keeps from freed tensors, such "
-            "as the copies that `fit` makes of whole arrays. Feeding it batches from a "
-            "`keras.utils.PyDataset` avoids those copies, and a restart returns it all."
+            "TensorFlow may have the unexplained RAM. It keeps its graphs, and the memory of freed "
+            "tensors, such as the copies that `fit` makes of whole arrays. To avoid those copies, "
+            "give `fit` batches from a `keras.utils.PyDataset`. Restart the kernel to free it all."
         )
 
 

@@ -18,10 +18,15 @@ _ROUGHNESS = ("exact", "sampled", "partial")
 
 
 def long_unread(roots: Sequence[Root], uses: Sequence[Use], budget_s: float) -> list[Unread]:
-    """`uses` are the cells so far, from `In[1]` on."""
-    if len(uses) <= _LONG_CELLS:
+    """Return the large variables that the last ten cells did not use.
+
+    `uses` are the cells so far, from `In[1]` on. Idle ones are not among the ten.
+    """
+    working = [place for place, use in enumerate(uses) if not use.is_idle]
+    if len(working) <= _LONG_CELLS:
         return []
-    recent, earlier = uses[-_LONG_CELLS:], list(enumerate(uses[:-_LONG_CELLS], 1))[::-1]
+    since = working[-_LONG_CELLS]
+    recent, earlier = uses[since:], list(enumerate(uses[:since], 1))[::-1]
     last: dict[str, int] = {}
     for name in (root.name for root in roots if root.role == "variable"):
         if not any(use.may_read(name) or name in use.binds for use in recent):
@@ -36,7 +41,10 @@ def long_unread(roots: Sequence[Root], uses: Sequence[Use], budget_s: float) -> 
 
 
 class Lifetimes:
-    """For a notebook that runs from top to bottom. `uses` are all of its cells."""
+    """Finds when each large variable is last needed, in a notebook that runs from the top.
+
+    `uses` are all of its cells.
+    """
 
     def __init__(self, uses: Sequence[Use]) -> None:
         self._uses = uses

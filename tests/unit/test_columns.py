@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import tracemalloc
 
 import numpy as np
@@ -51,6 +52,7 @@ PANDAS = {
     "repeated text": (lambda: ending(CITIES, None), "category"),
     "repeated objects": (lambda: ending(CITIES, np.nan, object), "category"),
     "repeated strings": (lambda: ending(CITIES, None, "string[python]"), "category"),
+    "dates as text": (lambda: ending([f"2025-01-{10 + n % 9}" for n in range(N)], None), None),
     "unique text": (lambda: pd.Series([f"name {n}" for n in range(N)]), None),
     "text and a list": (lambda: ending(CITIES, [], object), None),
     "integers as text": (lambda: pd.Series(map(str, range(N))), "int32"),
@@ -180,8 +182,44 @@ def test_a_constant_polars_column_is_not_written_out():
 def test_it_says_how_results_can_change():
     columns = columns_of(pd.DataFrame({"age": ROWS % 100, "x": ROWS / 7}), AMPLE_S)
     assert [column.lossy for column in columns] == [False, True]
-    assert "7 digits" in cautions(columns)[0] and "-128 to 127" in cautions(columns)[1]
-    assert len(cautions([columns[0], columns[1].unchanged()])) == 1
+    digits, overflow = cautions("pandas", columns)
+    assert "7 digits" in digits and "-128 to 127" in overflow
+    assert cautions("pandas", [columns[0], columns[1].unchanged()]) == [overflow]
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        pd.Series([100, 1]),
+        pd.Series([100, np.nan]),
+        pd.Series([100, None], dtype="int64[pyarrow]"),
+        pl.Series([100, None]),
+    ],
+    ids=["plain", "with a gap", "arrow", "polars"],
+)
+def test_the_advice_against_overflow_works(series):
+    (caution,) = cautions(kind_of(series), columns_of(series, AMPLE_S))
+    wide = eval("narrow" + re.search("`(.*)`", caution)[1], {"narrow": converted(series)})
+    assert (wide * wide)[0] == 10_000
+
+
+def test_integers_can_be_left_32_bits_for_arithmetic():
+    frame = pd.DataFrame(
+        {"a": ROWS % 256, "b": ending(ROWS[1:] % 99.0, np.nan), "c": ROWS.astype("i4") % 9}
+    )
+    columns = columns_of(frame, AMPLE_S, narrowest=False)
+    assert [(c.better_dtype, c.better_bytes / N) for c in columns] == [
+        ("int32", 4),
+        ("Int32", 5),
+        (None, 4),
+    ]
+
+
+def test_a_category_column_has_its_dtype_and_size():
+    series = pd.Series(CITIES, dtype="category")
+    (column,) = columns_of(series.to_frame(), AMPLE_S)
+    assert column.dtype == "category"
+    assert column.bytes == pytest.approx(series.memory_usage(index=False, deep=True), rel=0.02)
 
 
 def test_what_was_not_read_gets_no_type():
