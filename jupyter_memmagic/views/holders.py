@@ -154,6 +154,7 @@ def release_page(release: Release) -> list[Block]:
     amount += f" and {format_size(of_gpus)} of GPU memory" * (of_gpus >= MIB)
     if release.dry_run:
         title, lost = f"Would return about {amount}", "would be"
+        title += ", and maybe more" * any(size is None for size, _ in release.steps.values())
     else:
         title = f"Returned {amount}" if max(total, of_gpus) >= MIB else "No RAM to return"
         lost = "are"
