@@ -5,24 +5,34 @@ KIT_MACHINE ?= x86_64
 BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 READY := .venv/ready
+DEMO_READY := .venv/ready-for-demo
 
 STATIC := jupyter_memmagic/static
 NPM := PATH="$(BIN):$$PATH" npm --prefix labextension --silent
 
-.PHONY: demo test test-all test-oom test-windows gpu-kit lint bench notebooks browser installed front-end check-front-end
+.PHONY: demo test test-all test-oom test-windows gpu-kit lint bench notebooks pictures browser installed front-end check-front-end
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
 	touch $@
 
+# Only what the quickstart needs. The other targets add the rest to the same environment.
+$(DEMO_READY): pyproject.toml
+	@echo "Installing JupyterLab and jupyter_memmagic into .venv. This takes a minute or two."
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[jupyterlab]"
+	touch $@
+
 labextension/node_modules/.package-lock.json: labextension/package-lock.json
 	npm --prefix labextension --silent ci
 
 # An editable install copies the Lab extension only once.
+LAB_EXTENSION := .venv/share/jupyter/labextensions/jupyter-memmagic
+COPY_LAB_EXTENSION := rm -rf $(LAB_EXTENSION) && cp -R $(STATIC)/labextension $(LAB_EXTENSION)
+
 installed: $(READY)
-	rm -rf .venv/share/jupyter/labextensions/jupyter-memmagic
-	cp -R $(STATIC)/labextension .venv/share/jupyter/labextensions/jupyter-memmagic
+	$(COPY_LAB_EXTENSION)
 
 front-end: $(READY) labextension/node_modules/.package-lock.json
 	$(NPM) run build
@@ -35,7 +45,8 @@ check-front-end: $(READY) labextension/node_modules/.package-lock.json
 	$(NPM) run build
 	diff -rq build/static $(STATIC)
 
-demo: installed
+demo: $(DEMO_READY)
+	@$(COPY_LAB_EXTENSION)
 	PATH="$(BIN):$$PATH" jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) \
 		demo_notebooks/quickstart.ipynb
 
@@ -84,6 +95,10 @@ bench: installed browser
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)
 	PATH="$(BIN):$$PATH" python -m tests.demos.refresh
+
+# Takes the screenshots in docs/images again, from the manual's own examples.
+pictures: installed browser
+	$(BIN)/python -m tests.manual.pictures
 
 # The tests use a Chromium from PATH, else Debian's, else Playwright's own.
 browser: $(READY)
