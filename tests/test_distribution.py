@@ -1,4 +1,4 @@
-"""What a newcomer gets: the installed package, the demos and the manual's examples."""
+"""What a newcomer gets: the installed package and the quickstart."""
 
 import os
 import re
@@ -153,16 +153,3 @@ def test_the_quickstart(fresh_kernel):
     results = [fresh_kernel.do(cell.source) for cell in notebook.cells if cell.cell_type == "code"]
     assert re.search(r"line 3 +peak \+38\d MiB +spread", results[1].report)
     assert abs(int(results[5].value) - 381) <= 4
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_the_manuals_examples_run_and_its_links_lead_somewhere(page):
-    text = page.read_text()
-    for target in re.findall(r"]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
-    if examples := re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        with Kernel() as kernel:
-            for example in examples:
-                kernel.do(example)

@@ -77,9 +77,49 @@ def unet_batch(demo):
     assert mebibytes("SIZE is safe", demo.said("--gpu 8GB")) <= 8192
 
 
+def pandas_merge(demo):
+    blown_up, fixed = demo.said("orders.merge(customers"), demo.said("validate=")
+    assert blown_up.startswith("10025000") and "[blow-up]" in blown_up
+    assert "customers.dropna(subset=['card'])" in blown_up
+    assert mebibytes("peak SIZE", blown_up) > 200
+    assert fixed.startswith("30000") and "blow-up" not in fixed
+    assert demo.said("==") == "True"
+
+
+def inside_trainer(demo):
+    gathering, fixed = demo.said("score all logits"), demo.said("score only the best words")
+    for phase in ("forward", "backward", "optimizer"):
+        assert re.search(rf"\n{phase} +8×", gathering)
+    assert re.search(r"\nevaluation .*← the peak", gathering)
+    assert "[gathered-logits]" in gathering and "gathered-logits" not in fixed
+    assert mebibytes("\nmodel +SIZE", demo.said("%memwho")) < 20
+    assert mebibytes("peak SIZE", fixed) < mebibytes("peak SIZE", gathering) - 150
+
+
+def llm_on_t4(demo):
+    everything, planned = demo.said("# Train every weight"), demo.said("-o planned")
+    t4 = 14.5 * 1024
+    assert mebibytes("\nweights +SIZE", everything) == pytest.approx(14.2 * 1024)
+    assert mebibytes("about SIZE", everything) > 4 * t4
+    for part in (
+        "r=16",
+        "all-linear",
+        "torch.float16",
+        "double_quant=True",
+        "checkpointing_enable",
+    ):
+        assert part in everything
+    assert mebibytes("SIZE is safe", planned) == mebibytes("LoRA.* SIZE is safe", everything) < t4
+    assert int(demo.said("max_length")) >= 1024
+    assert mebibytes("SIZE is safe", demo.said("--new-tokens")) < t4
+
+
 POINTS = {
     point.__name__: point
-    for point in (quickstart, epoch_creep, sliced_model, sudden_death, cpu_to_gpu, unet_batch)
+    for point in (
+        *(quickstart, epoch_creep, sliced_model, sudden_death, cpu_to_gpu, unet_batch),
+        *(pandas_merge, inside_trainer, llm_on_t4),
+    )
 }
 every_demo = pytest.mark.parametrize("path", sorted(DEMOS.glob("*.ipynb")), ids=lambda p: p.stem)
 

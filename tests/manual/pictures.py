@@ -1,0 +1,116 @@
+"""`python -m tests.manual.pictures [PAGE...]` takes the screenshots in docs/images again.
+
+Each page's examples run in real JupyterLab, in Chromium. PAGE is a name such as `ram-grows`.
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image, ImageChops
+from playwright.sync_api import expect, sync_playwright
+
+from tests.manual import machines
+from tests.manual.pages import DOCS, GUIDE, examples
+from tests.support.kernel import wait_until
+from tests.support.lab import LabPage, Server, launch_chromium
+
+IMAGES = DOCS / "images"
+NOTEBOOK = "train.ipynb"
+
+
+@contextlib.contextmanager
+def notebook_of(browser, page, *more_cells, width=1200, height=1400):
+    """Open a page's examples as a notebook, in a JupyterLab of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        with Server(home, env=machines.environment(page, home)) as server:
+            # Otherwise JupyterLab does not draw the cells that are out of view.
+            server.settings("@jupyterlab/notebook-extension", "tracker", windowingMode="none")
+            server.write_notebook(NOTEBOOK, *(one.source for one in examples(page)), *more_cells)
+            with LabPage(browser, server, NOTEBOOK, width, height) as lab:
+                lab.command("application:toggle-left-area")
+                yield lab
+
+
+def save(screenshot, path):
+    """Store a screenshot without its empty right side, and with 256 colours to keep it small."""
+    image = Image.open(io.BytesIO(screenshot)).convert("RGB")
+    right = ImageChops.invert(image).getbbox()[2]
+    image = image.crop((0, 0, min(right + 12, image.width), image.height))
+    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+        path, optimize=True
+    )
+    print(f"Saved {path.name}, {path.stat().st_size // 1024} KiB")
+
+
+def save_report(lab, index, path):
+    report = lab.cell(index).locator(".jp-OutputArea-output .memmagic").last
+    report.evaluate("report => report.scrollIntoView({block: 'center'})")
+    save(report.screenshot(), path)
+
+
+def run_until_death(lab, index):
+    def pid():
+        return lab.server.request("memmagic/kernels")[1]["kernels"][0]["pid"]
+
+    first = pid()
+    lab.run(index, wait=False)
+    lab.page.locator(".jp-Dialog .jp-mod-accept").click()
+    wait_until(lambda: pid() not in (first, None))
+    lab.wait_for_kernel(NOTEBOOK)
+
+
+def guide_page(browser, page):
+    cells = examples(page)
+    last = max(index for index, example in enumerate(cells) if example.picture)
+    with notebook_of(browser, page) as lab:
+        for index, example in enumerate(cells[: last + 1]):
+            if example.ending == "dies":
+                run_until_death(lab, index)
+                continue
+            lab.run(index)
+            errors = [o for o in lab.notebook()["cells"][index]["outputs"] if "ename" in o]
+            assert bool(errors) == (example.ending == "fails"), (example.source, errors)
+            if example.picture:
+                save_report(lab, index, example.picture)
+
+
+def sidebar(browser):
+    """Show the whole window, after the cell that leaks in "RAM grows each epoch"."""
+    with notebook_of(browser, GUIDE / "ram-grows.md", width=1400, height=860) as lab:
+        lab.command("memmagic:open")
+        lab.run(0)
+        lab.run(1)
+        expect(lab.sidebar.get_by_role("button", name="Insert")).to_be_visible(timeout=60_000)
+        expect(lab.badge(1)).to_contain_text("finding", timeout=60_000)
+        lab.cell(1).evaluate("cell => cell.scrollIntoView()")
+        save(lab.page.screenshot(), IMAGES / "sidebar.png")
+
+
+def memreport(browser):
+    """Show the report of all the examples on its reference page."""
+    page = DOCS / "memreport.md"
+    last = len(examples(page))
+    with notebook_of(browser, page, "%memreport", "%load_ext jupyter_memmagic") as lab:
+        for index in (last + 1, *range(last + 1)):
+            lab.run(index)
+        save_report(lab, last, IMAGES / "memreport.png")
+
+
+def main(names):
+    pages = [page for page in sorted(GUIDE.glob("*.md")) if any(e.picture for e in examples(page))]
+    takers = {page.stem: lambda browser, page=page: guide_page(browser, page) for page in pages}
+    takers |= {"sidebar": sidebar, "memreport": memreport}
+    if unknown := set(names) - set(takers):
+        sys.exit(f"No pictures for {', '.join(unknown)}. Choose from {', '.join(takers)}.")
+    with sync_playwright() as playwright:
+        browser = launch_chromium(playwright)
+        for name in names or takers:
+            takers[name](browser)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
