@@ -92,7 +92,7 @@ def inside_trainer(demo):
         assert re.search(rf"\n{phase} +8×", gathering)
     assert re.search(r"\nevaluation .*← the peak", gathering)
     assert "[gathered-logits]" in gathering and "gathered-logits" not in fixed
-    assert mebibytes("\nmodel +SIZE", demo.said("%memwho")) < 20
+    assert mebibytes("^model +SIZE", demo.said("%memwho")) < 20
     assert mebibytes("peak SIZE", fixed) < mebibytes("peak SIZE", gathering) - 150
 
 

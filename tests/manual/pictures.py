@@ -22,14 +22,14 @@ NOTEBOOK = "train.ipynb"
 
 
 @contextlib.contextmanager
-def notebook_of(browser, page, *more_cells, width=1200, height=1400):
-    """Open a page's examples as a notebook, in a JupyterLab of its own."""
+def notebook_of(browser, page, sources, width=1200, height=1400):
+    """Open these cells as a notebook, in a JupyterLab of its own on the page's machine."""
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         with Server(home, env=machines.environment(page, home)) as server:
             # Otherwise JupyterLab does not draw the cells that are out of view.
             server.settings("@jupyterlab/notebook-extension", "tracker", windowingMode="none")
-            server.write_notebook(NOTEBOOK, *(one.source for one in examples(page)), *more_cells)
+            server.write_notebook(NOTEBOOK, *sources)
             with LabPage(browser, server, NOTEBOOK, width, height) as lab:
                 lab.command("application:toggle-left-area")
                 yield lab
@@ -40,9 +40,7 @@ def save(screenshot, path):
     image = Image.open(io.BytesIO(screenshot)).convert("RGB")
     right = ImageChops.invert(image).getbbox()[2]
     image = image.crop((0, 0, min(right + 12, image.width), image.height))
-    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        path, optimize=True
-    )
+    image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(path, optimize=True)
     print(f"Saved {path.name}, {path.stat().st_size // 1024} KiB")
 
 
@@ -66,7 +64,7 @@ def run_until_death(lab, index):
 def guide_page(browser, page):
     cells = examples(page)
     last = max(index for index, example in enumerate(cells) if example.picture)
-    with notebook_of(browser, page) as lab:
+    with notebook_of(browser, page, [example.source for example in cells]) as lab:
         for index, example in enumerate(cells[: last + 1]):
             if example.ending == "dies":
                 run_until_death(lab, index)
@@ -78,10 +76,21 @@ def guide_page(browser, page):
                 save_report(lab, index, example.picture)
 
 
+def widen_sidebar(lab, by):
+    box, mouse = lab.sidebar.bounding_box(), lab.page.mouse
+    mouse.move(box["x"] - 1, box["height"] / 2)
+    mouse.down()
+    mouse.move(box["x"] - by, box["height"] / 2)
+    mouse.up()
+
+
 def sidebar(browser):
     """Show the whole window, after the cell that leaks in "RAM grows each epoch"."""
-    with notebook_of(browser, GUIDE / "ram-grows.md", width=1400, height=860) as lab:
+    page = GUIDE / "ram-grows.md"
+    sources = [example.source for example in examples(page)[:2]]
+    with notebook_of(browser, page, sources, width=1480, height=920) as lab:
         lab.command("memmagic:open")
+        widen_sidebar(lab, by=130)
         lab.run(0)
         lab.run(1)
         expect(lab.sidebar.get_by_role("button", name="Insert")).to_be_visible(timeout=60_000)
@@ -93,11 +102,11 @@ def sidebar(browser):
 def memreport(browser):
     """Show the report of all the examples on its reference page."""
     page = DOCS / "memreport.md"
-    last = len(examples(page))
-    with notebook_of(browser, page, "%memreport", "%load_ext jupyter_memmagic") as lab:
-        for index in (last + 1, *range(last + 1)):
+    sources = ["%load_ext jupyter_memmagic", *(one.source for one in examples(page)), "%memreport"]
+    with notebook_of(browser, page, sources) as lab:
+        for index in range(len(sources)):
             lab.run(index)
-        save_report(lab, last, IMAGES / "memreport.png")
+        save_report(lab, index, IMAGES / "memreport.png")
 
 
 def main(names):

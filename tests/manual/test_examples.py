@@ -76,7 +76,7 @@ def large_data_frame(run):
     assert "drop_duplicates" in blown_up.findings["blow-up"]["fix"]
     assert "5,000,000" in blown_up.text
     assert (fixed.findings, fixed.trace["host"]["rise_bytes"] < 20 * MIB) == ({}, True)
-    assert run.kernel.get("len(recent.merge(countries, on='city'))") == 25_000
+    assert run.kernel.get("len(joined)") == 25_000
 
 
 def will_it_fit(run):
