@@ -22,13 +22,15 @@ NOTEBOOK = "train.ipynb"
 
 
 @contextlib.contextmanager
-def notebook_of(browser, page, sources, width=1200, height=1400):
+def notebook_of(browser, page, sources, width=1200, height=1400, badges=False):
     """Open these cells as a notebook, in a JupyterLab of its own on the page's machine."""
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         with Server(home, env=machines.environment(page, home)) as server:
             # Otherwise JupyterLab does not draw the cells that are out of view.
             server.settings("@jupyterlab/notebook-extension", "tracker", windowingMode="none")
+            # A badge comes a moment after its cell ends, and would shift a report in its screenshot.
+            server.settings("jupyter-memmagic", "plugin", showBadges=badges)
             server.write_notebook(NOTEBOOK, *sources)
             with LabPage(browser, server, NOTEBOOK, width, height) as lab:
                 lab.command("application:toggle-left-area")
@@ -88,7 +90,7 @@ def sidebar(browser):
     """Show the whole window, after the cell that leaks in "RAM grows each epoch"."""
     page = GUIDE / "ram-grows.md"
     sources = [example.source for example in examples(page)[:2]]
-    with notebook_of(browser, page, sources, width=1480, height=920) as lab:
+    with notebook_of(browser, page, sources, width=1480, height=920, badges=True) as lab:
         lab.command("memmagic:open")
         widen_sidebar(lab, by=130)
         lab.run(0)

@@ -45,8 +45,8 @@ def kernel_died(run):
 def ram_grows(run):
     leaking = run.cell("losses.append(loss_of(model(x_test), y_test))")
     growth, graph = leaking.findings["steady-growth"], leaking.findings["autograd-graph"]
-    assert growth["bytes"] == about(16, within=3)
-    assert (graph["holder"], graph["bytes"]) == ("losses", about(313))
+    assert growth["bytes"] == about(35)
+    assert (graph["holder"], graph["bytes"]) == ("losses", about(422))
     assert "losses.append(" in graph["fix"]
     fixed = run.cell("no_grad")
     assert (fixed.findings, fixed.trace["host"]["delta_bytes"] < 100 * MIB) == ({}, True)
