@@ -78,19 +78,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: installed browser
-	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers \
-		memray memory_profiler ipython_memory_usage ipyexperiments
-	$(BIN)/python -m benchmarks.peers
-	$(BIN)/python -m benchmarks.overhead
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.lines
-	$(BIN)/python -m benchmarks.diagnoses benchmarks/problems/batch*
-	$(BIN)/python -m benchmarks.accounts
-	$(BIN)/python -m benchmarks.cluster
-	$(BIN)/python -m benchmarks.sidebar
-	$(BIN)/python -m benchmarks.kills
-	$(BIN)/python -m benchmarks.estimates_cpu
+# `make bench PARTS="cell loading"` runs only those parts.
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(PARTS)
 
 # Saves the demo notebooks with fresh outputs.
 notebooks: $(READY)

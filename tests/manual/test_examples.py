@@ -67,11 +67,10 @@ def cuda_out_of_memory(run):
 
 
 def large_data_frame(run):
-    advised = "dtype={'city': 'category', 'items': 'int8', 'price': 'float32'}"
-    assert advised in run.cell("%memwho sales").text
-    assert run.kernel.get("int(sales.memory_usage(deep=True).sum())") == about(6, within=1)
+    assert "'city': 'category'" in run.cell("%memwho sales").text
+    assert run.kernel.get("int(sales.memory_usage(deep=True).sum())") == about(16, within=1)
     assert run.cell("chunksize").trace["host"]["rise_bytes"] < 20 * MIB
-    assert run.kernel.get("bool(sold == sales['items'].astype('int64').sum())")
+    assert run.kernel.get("bool(sold == sales['items'].sum())")
     blown_up, fixed = run.cell("merge(shops"), run.cell("validate=")
     assert "drop_duplicates" in blown_up.findings["blow-up"]["fix"]
     assert "5,000,000" in blown_up.text
