@@ -22,7 +22,7 @@ NOTEBOOK = "train.ipynb"
 
 
 @contextlib.contextmanager
-def notebook_of(browser, page, sources, width=1200, height=1400, badges=False):
+def notebook_of(browser, page, sources, width=1280, height=1400, badges=False):
     """Open these cells as a notebook, in a JupyterLab of its own on the page's machine."""
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
