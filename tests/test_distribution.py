@@ -146,6 +146,9 @@ def test_keras_2(tmp_path):
         wrong = kernel.run("%memfit wide np.ones((8,7))").stream("stderr")
         assert "cannot take a batch of shape (32, 7)" in wrong and "2048" in wrong
         kernel.do("%memfit wide --inference\nwide.fit(np.ones((8, 2048)), np.ones((8, 2048)));")
+        kernel.do("(plan,) = mm.estimate(wide, batch_size=2**20, gpu='4GB').plans")
+        kernel.do("exec(plan.code, {'model': wide})")
+        assert "accumulated" not in kernel.get("plan.description")
 
 
 def test_the_quickstart(fresh_kernel):

@@ -74,7 +74,7 @@ def unet_batch(demo):
     assert mebibytes("needs about SIZE", demo.said("--gpu 4GB")) > 3500
     small, large = map(int, re.findall(r"GB': (\d+)", demo.said("max_batch")))
     assert 1 <= small < 8 <= large <= 24
-    assert mebibytes("SIZE is safe", demo.said("--gpu 8GB")) <= 8192
+    assert mebibytes("allow SIZE", demo.said("--gpu 8GB")) <= 8192
 
 
 def pandas_merge(demo):
@@ -89,7 +89,7 @@ def pandas_merge(demo):
 def inside_trainer(demo):
     gathering, fixed = demo.said("score all logits"), demo.said("score only the best words")
     for phase in ("forward", "backward", "optimizer"):
-        assert re.search(rf"\n{phase} +8×", gathering)
+        assert re.search(rf"\n{phase} +8 calls", gathering)
     assert re.search(r"\nevaluation .*← the peak", gathering)
     assert "[gathered-logits]" in gathering and "gathered-logits" not in fixed
     assert mebibytes("^model +SIZE", demo.said("%memwho")) < 20
@@ -109,9 +109,9 @@ def llm_on_t4(demo):
         "checkpointing_enable",
     ):
         assert part in everything
-    assert mebibytes("SIZE is safe", planned) == mebibytes("LoRA.* SIZE is safe", everything) < t4
+    assert mebibytes("allow SIZE", planned) == mebibytes("LoRA.* or SIZE to be", everything) < t4
     assert int(demo.said("max_length")) >= 1024
-    assert mebibytes("SIZE is safe", demo.said("--new-tokens")) < t4
+    assert mebibytes("allow SIZE", demo.said("--new-tokens")) < t4
 
 
 POINTS = {

@@ -144,7 +144,7 @@ def test_work_has_its_rate_and_its_holder(kernel):
     trace = kernel.last()
     (holder,), rates = trace["variables"], [one["rate_bytes"] for one in trace["lines"]]
     assert (holder["name"], holder["description"]) == ("parts", "30 items")
-    assert about(4, within=0.3) in rates and "an iteration" in report
+    assert about(4, within=0.3) in rates and "per iteration" in report
 
 
 @pytest.mark.parametrize(("setup", "cell", "holder", "words"), HIDDEN.values(), ids=HIDDEN)
