@@ -225,3 +225,16 @@ def test_any_other_library_is_named_by_its_function(kernel):
     report = kernel.do("%%memtrace\nfitting.fit()").report
     assert [frame["function"] for frame in kernel.last()["peak_frames"]] == ["fit", "large"]
     assert "Running at the peak: `large` (fitting.py line" in report
+
+
+def test_a_phase_that_has_used_up_its_time_is_measured_again_when_it_leaks(kernel):
+    kernel.do("tiny, kept = nn.Linear(2, 2), []")
+    kernel.do("hooks['forward'] = lambda: kept.append(torch.ones(10 * 2**20))")
+    trace = kernel.trace(
+        "for epoch in range(12):\n"
+        "    for _ in range(100 * (epoch == 0)):\n        torch.ones(2**18), tiny(torch.ones(2))\n"
+        "    model(torch.ones(2048))"
+    )
+    kernel.do("hooks['forward'] = nothing\ndel kept")
+    (forward,) = trace["phases"]
+    assert forward["sampled"] and forward["host"]["delta_bytes"] > 0.7 * 12 * 40 * MIB

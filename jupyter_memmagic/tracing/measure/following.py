@@ -85,11 +85,11 @@ class Following:
         # That work has a budget of its own, so the lines are paid back for it.
         return risen + int(other_work_s / EARNED_S_A_BYTE)
 
-    def _read_for_phase(self) -> int:
+    def _read_for_phase(self) -> float:
         __tracebackhide__ = True
         if self.lines:
             self.lines.before_phase(sys._getframe())
-        return self._read()
+        return self._take_reading()[1]
 
     def _new_follower(self) -> Follower:
         if sys.version_info >= (3, 12):

@@ -233,9 +233,12 @@ class OpenTraces:
         self._is_observing = True
         try:
             now, reading = self._clock(), self._meter.read(from_afar)
-            passage = self._following.phases.passage() if self._following else None
-            rises = [trace.observe(now, reading, passage) for trace in self._open]
-            return reading, max(rises, default=0)
+            phases = self._following.phases if self._following else None
+            passage = phases.passage() if phases else None
+            risen = max([trace.observe(now, reading, passage) for trace in self._open], default=0)
+            if phases and passage and risen:
+                phases.earn(passage, risen)
+            return reading, risen
         finally:
             self._is_observing = False
 

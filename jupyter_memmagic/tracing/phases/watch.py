@@ -12,13 +12,15 @@ from typing import Any, NamedTuple, get_args
 
 from jupyter_memmagic.probes.frameworks.base import imported
 from jupyter_memmagic.records.phase import PhaseName
+from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.intercept import Entry, Intercept, find_function
-from jupyter_memmagic.tracing.lines.follower import EARNED_S_A_BYTE
 from jupyter_memmagic.tracing.phases.libraries import MARKERS
 from jupyter_memmagic.tracing.phases.marker import Marker
 
 # Each phase has a budget of its own, so that quick steps leave a rare evaluation measured.
 _SHARE, _ALLOWANCE_S = 0.001, 0.003
+# New memory buys more readings, so that the phase that leaks is not the one left unmeasured.
+_EARNED_S_A_BYTE = 60e-6 / MIB
 _MAX_SWITCHES = 32
 
 Switch = tuple[float, PhaseName | None]
@@ -44,10 +46,10 @@ _PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 class PhaseWatch:
     """Listens to the functions that mark phases.
 
-    `read` takes a reading, and returns by how many bytes memory has passed its peak.
+    `read` takes a reading, and returns the seconds of it that went to other work.
     """
 
-    def __init__(self, read: Callable[[], int], clock: Callable[[], float]) -> None:
+    def __init__(self, read: Callable[[], float], clock: Callable[[], float]) -> None:
         # Both only ever grow. A trace takes the difference.
         self.calls = dict.fromkeys(_PHASES, 0)
         self.unmeasured = dict.fromkeys(_PHASES, 0)
@@ -90,6 +92,12 @@ class PhaseWatch:
         is_sure, self._is_sure = self._is_sure, True
         switches, self._switches = self._switches, []
         return Passage(self._state[0], is_sure, tuple(switches))
+
+    def earn(self, passage: Passage, new_bytes: int) -> None:
+        """Give time to the phases that ran while memory passed its peak by `new_bytes`."""
+        for phase in {passage.phase, *(phase for _, phase in passage.switches)}:
+            if phase:
+                self._spent_until[phase] -= new_bytes * _EARNED_S_A_BYTE / _SHARE
 
     def _make_intercepts(self, module: str) -> list[Intercept]:
         markers = {find_function(module, marker.function): marker for marker in MARKERS[module]}
@@ -152,7 +160,7 @@ class PhaseWatch:
         __tracebackhide__ = True
         if is_measured:
             rested, started_s = self._clock() - _ALLOWANCE_S / _SHARE, thread_time()
-            cost_s = -self._read() * EARNED_S_A_BYTE + thread_time() - started_s
+            cost_s = -self._read() + thread_time() - started_s
             self._spent_until[payer] = max(self._spent_until[payer], rested) + cost_s / _SHARE
         self._state, self._is_sure = state, is_measured
         if len(self._switches) < _MAX_SWITCHES:
