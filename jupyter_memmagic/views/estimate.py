@@ -19,9 +19,10 @@ from jupyter_memmagic.views.page import Block, Code, Fold, Prose, Row, Table, Te
 # What benchmarks/estimates.py, estimates_llm.py and estimates_cpu.py measure.
 _ACCURACY = {
     "pytorch": "In 37 real float32 PyTorch training runs, the best guess was typically 1% off, and "
-    "17% at worst. No run needed more than the safe figure.",
+    "17% at worst. The safe figure was set so that none of them needed more.",
     "language": "In 28 published runs of language models, the estimate of the tensors was "
-    "typically 0.1% off, and 2% at worst. No run needed more than the safe figure.",
+    "typically 0.1% off, and 2% at worst, after tuning on them. The safe figure was set so that "
+    "none of them needed more.",
     "tensorflow": "Keras estimates have been checked on the CPU only, not yet on a GPU. There, the "
     "tensors of five kinds of model were within 7% of real steps that ran in a GPU's order. A "
     "model that is mostly weights can take more, and the safe figure includes that.",
