@@ -12,7 +12,6 @@
  * PARENT is -1 for a card, else the line of the card that this MIG instance is part of.
  * Built with -DOLD_DRIVER, it lacks memory version 2 and process lists version 3.
  */
-#include <glob.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +35,11 @@ typedef struct {
 typedef struct { int gpu; unsigned pid; bytes used; int graphics; } process;
 typedef struct { int init_error, gpu_count, process_count; gpu gpus[MAX]; process processes[MAX]; } state;
 
+#ifdef _WIN32 /* No allocator stands in there. */
+static void add_holders(state *s, int pid_offset) {}
+#else
+#include <glob.h>
+
 static void add_holders(state *s, int pid_offset) {
     char pattern[4096];
     glob_t found = {0};
@@ -56,6 +60,7 @@ static void add_holders(state *s, int pid_offset) {
     }
     globfree(&found);
 }
+#endif
 
 static state load(void) {
     state s = {0};
