@@ -187,6 +187,13 @@ def report(rows):
     print(f"{above} of {len(rows)} runs are above their safe figure")
 
 
+def save(rows, path):
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 def main(path, words=""):
     names, rows = [name for name in RUNS if words in name], []
     # A process for each, so that none inherits a cache. Two of the largest fit the card together.
@@ -197,12 +204,10 @@ def main(path, words=""):
         for name, (real, guess) in jobs.items():
             try:
                 rows.append({"run": name} | real.result() | guess.result())
-            except (RuntimeError, ValueError):
+            except Exception:  # One model must not cost the others their run.
                 print(f"{name} failed:\n{traceback.format_exc(limit=-2)}", file=sys.stderr)
-    with open(path, "w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+            else:
+                save(rows, path)
     report(rows)
 
 
