@@ -39,7 +39,7 @@ def debug_log(tmp_path_factory):
 def no_unexpected_notice(request, debug_log):
     """A test names the notices that it provokes with `@pytest.mark.notices(PATTERN)`."""
     yield
-    expected = [mark.args[0] for mark in request.node.iter_markers("notices")]
+    expected = [text for mark in request.node.iter_markers("notices") for text in mark.args]
     entries = re.split(r"(?m)^(?=\d{4}-\d\d-\d\d [\d:]+ pid )", debug_log.read())
     others = [
         e for e in entries if e and not any(re.search(p, e.splitlines()[0]) for p in expected)

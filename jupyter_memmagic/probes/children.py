@@ -1,6 +1,7 @@
 """Follows what child processes add, within a budget of processor time."""
 
 import os
+import sys
 import time
 
 from jupyter_memmagic.probes.family import Family, anonymous_size, weigh
@@ -99,4 +100,6 @@ class ChildrenProbe:
 
 
 def _newest_pid() -> bytes:
+    if sys.platform != "linux":  # Wine has the file too, but there the list of children can be old.
+        return b""
     return read_file("/proc/loadavg").strip().rpartition(b" ")[2]

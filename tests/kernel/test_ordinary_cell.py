@@ -94,7 +94,7 @@ def outcome(result):
         if kind not in ("stream", "error")
     ]
     texts = [result.traceback, result.stream(), result.stream("stderr"), result.reply.get("evalue")]
-    unnamed = [re.sub(r"\S*ipykernel_\d+/|\d+\.py", "", text or "") for text in texts]
+    unnamed = [re.sub(r"\S*ipykernel_\d+[/\\]|\d+\.py", "", text or "") for text in texts]
     return result.reply["status"], result.reply.get("ename"), outputs, unnamed
 
 

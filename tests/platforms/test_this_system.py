@@ -19,8 +19,10 @@ OTHERS = {
     "darwin": ("probes.windows", "probes.drm"),
     "win32": ("probes.macos", "probes.drm"),
 }
+EXPECTED = [] if sys.platform == "linux" else ["Child processes are approximate"]
 
 
+@pytest.mark.notices(*EXPECTED)
 def test_a_trace_its_children_the_guard_and_a_shutdown(start):
     with start() as kernel:
         trace = kernel.trace("kept = b'x' * (50 << 20)\nlen(b'x' * (150 << 20))")

@@ -61,8 +61,9 @@ class WindowsProcess:
     def read(self) -> ProcessMemory:
         counters = _Counters(ctypes.sizeof(_Counters))
         answered = self._handle and _memory(self._handle, counters, counters.size)
-        # A process that has ended still answers, with a working set of a few pages.
-        if not answered or self._exit_code() != _STILL_ACTIVE:
+        # A process that has ended still answers, with a working set of a few pages. One that is
+        # ending can have lost all of it before it has an exit code.
+        if not answered or not counters.working_set or self._exit_code() != _STILL_ACTIVE:
             return ProcessMemory()
         return ProcessMemory(
             resident=counters.working_set,
