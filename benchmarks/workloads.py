@@ -54,23 +54,21 @@ WITH_TORCH = (
         700,
     ),
 )
+# These loops make no integers. Where in memory one falls is chance, and moves a run by 10%.
+_REPEAT = "from itertools import repeat\n"
+_WORK = _REPEAT + "def work(count):\n    for _ in repeat(None, count):\n"
 WITHOUT_TORCH = (
     Work(
         "A loop of 60 µs lines",
-        "pass",
-        "def work():\n    for i in range({}):\n" + "        sum(range(5000))\n" * 3 + "work()",
+        _WORK + "        max(numbers)\n" * 3 + "numbers = list(range(4000))",
+        "work({})",
         1500,
     ),
-    Work(
-        "The tightest loop",
-        "pass",
-        "def work():\n    for i in range({}):\n        pass\nwork()",
-        15_000_000,
-    ),
+    Work("The tightest loop", _WORK + "        pass", "work({})", 30_000_000),
     Work(
         "Calls of a small function",
-        "pass",
-        "def add(a):\n    return a + 1\nn = 0\nfor i in range({}):\n    n = add(n)",
+        _REPEAT + "def flip(a):\n    return not a\nn = True",
+        "for _ in repeat(None, {}):\n    n = flip(n)",
         2_500_000,
     ),
     PANDAS,
