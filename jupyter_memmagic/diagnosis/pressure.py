@@ -62,9 +62,11 @@ def _near_limit(samples: Samples, limit: Limit) -> Iterator[Finding]:
         return
     rate = _growth([(time_s, _ours(sizes, limit)) for time_s, sizes in samples])
     on_gpus = figures.shared_with_gpus(samples[-1][1])
+    # A limit that is only declared, as JupyterHub's can be, does not stop anything at once.
+    state = "nearly full" if limit.free_bytes else "at or over its limit"
     yield Finding(
         "near-limit",
-        f"Memory is nearly full: {format_share(limit.used_bytes, limit.bytes)} ({limit.name})."
+        f"Memory is {state}: {format_share(limit.used_bytes, limit.bytes)} ({limit.name})."
         + describe_strain(limit, on_gpus, "is")
         + _time_left(limit.free_bytes, rate),
         "`%memwho` shows which variables you could delete. `%memfree` releases memory that no "
@@ -112,7 +114,7 @@ def _growth(points: list[tuple[float, int]]) -> float:
 
 
 def _time_left(free: int, rate: float) -> str:
-    if rate < MIB / 4:
+    if rate < MIB / 4 or free <= 0:
         return ""
     return (
         f" If it keeps growing this fast, it runs out in {format_duration(max(0.1, free / rate))}."

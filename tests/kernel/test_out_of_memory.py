@@ -110,6 +110,15 @@ def test_near_limit_after_a_quick_cell(limited):
     assert "near-limit" in limited.do("held = b'x' * (320 * 2**20)").report
 
 
+def test_memory_past_a_declared_limit_is_not_called_nearly_full(limited):
+    def past():
+        items = (i for row in limited.journal() if row["type"] == "warnings" for i in row["items"])
+        return [item["summary"] for item in items if "over its limit" in item["summary"]]
+
+    limited.do("held = b'x' * (420 * 2**20)")
+    assert "runs out" not in wait_until(past)[0]
+
+
 @pytest.mark.parametrize(("setting", "threshold"), [("70%", 280), ("0.25 gb", 256)])
 def test_the_guard_stops_the_cell_and_spares_the_next(limited, setting, threshold):
     limited.do(f"%memguard {setting}")

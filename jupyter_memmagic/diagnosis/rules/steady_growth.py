@@ -122,7 +122,7 @@ def _room_left(rise: Rise, free: int) -> str:
     """Say how much longer the loop could have run. It is over by the time that this is read."""
     if rise.iterations is None:
         left = format_duration(free / rise.trend.slope)
-        return f"It has ended, but about {left} more would fill the memory."
+        return f"The code has ended, but about {left} more of it would fill the memory."
     count = int(free / max(rise.trend.slope, rise.resident_slope or 0))
     if count < 2:
         return "The loop has ended, with almost no memory left."
