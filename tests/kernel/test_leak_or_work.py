@@ -52,6 +52,10 @@ WORK = {
         "        sum(outputs).sum().backward()",
         "fit()",
     ),
+    "a list of losses that is summed to train on": (
+        "pass",
+        "sum([net(batch).mean() for _ in range(14)]).backward()",
+    ),
 }
 HIDDEN = {
     "a hook's list": (

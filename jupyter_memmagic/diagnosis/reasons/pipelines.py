@@ -5,6 +5,7 @@ import ast
 from jupyter_memmagic.diagnosis.code import edits
 from jupyter_memmagic.diagnosis.code.program import calls_any
 from jupyter_memmagic.diagnosis.code.sites import Site, called_name, keyword
+from jupyter_memmagic.diagnosis.graphs import takes_gradients
 from jupyter_memmagic.diagnosis.reasons.scene import Scene
 from jupyter_memmagic.diagnosis.remedy import Remedy
 from jupyter_memmagic.records.finding import Finding
@@ -81,6 +82,8 @@ def read_unchunked(scene: Scene) -> Finding | None:
 
 def listed_to_reduce(scene: Scene) -> Finding | None:
     """Find a list that is made only to be summed up."""
+    if _is_for_backward(scene):
+        return None
     for site in filter(None, map(scene.program.site, scene.path)):
         for call in site.calls if scene.is_worth(scene.taken - scene.kept) else ():
             listed = call.args[0] if call.args and called_name(call) in _REDUCING else None
@@ -97,6 +100,14 @@ def listed_to_reduce(scene: Scene) -> Finding | None:
                 )
                 return scene.finding("whole-data-set", summary, Remedy(_RUNNING_TOTAL), result)
     return None
+
+
+def _is_for_backward(scene: Scene) -> bool:
+    """Whether the memory is a graph to train on, which a running total would keep as well."""
+    forward = (phase for phase in scene.trace.phases if phase.name == "forward")
+    saved = [usage.rise_bytes or 0 for one in forward for usage in (one.host, one.gpu) if usage]
+    most = max([0, *saved, *(pile.part.graph_bytes for pile in scene.piles)])
+    return scene.is_worth(most) and takes_gradients(scene.case, scene.program)
 
 
 def _comprehension(scene: Scene, site: Site, call: ast.Call, listed: ast.ListComp) -> Finding:
