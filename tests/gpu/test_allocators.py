@@ -123,6 +123,25 @@ def test_gpu_growth_goes_to_the_line_that_allocated_not_the_one_that_waits(torch
     assert inner == {4: 150 * MIB}
 
 
+def test_a_line_that_takes_gpu_memory_within_microseconds_has_it(torch_kernel):
+    trace = torch_kernel.trace("def step():\n" + "    cuda.take(8)\n    pass\n" * 10 + "step()")
+    inner = {one["line"] for one in trace["lines"] if one["depth"] and one["gpu"]}
+    assert inner and inner <= set(range(3, 23, 2))
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(0.3)", "busy(0.3)"])
+def test_gpu_growth_that_was_not_followed_does_not_go_to_the_next_line(torch_kernel, wait):
+    torch_kernel.do(
+        "import time\nexec('def busy(s):\\n end = time.time() + s\\n while time.time() < end: pass')"
+    )
+    trace = torch_kernel.trace(
+        f"def step():\n    for i in range(300): pass\n    cuda.take(50)\n    {wait}\n"
+        "for i in range(3):\n    step()"
+    )
+    assert in_use(trace)[0] == 150
+    assert not [one for one in trace["lines"] if one["line"] == 5 and one["gpu"]]
+
+
 @pytest.mark.parametrize(("magic", "number"), [("%%memtrace\n", 0), ("%%memtrace\n", 1), ("", 0)])
 @pytest.mark.slow
 def test_a_cupy_peak_inside_one_call_is_seen(driver, magic, number):

@@ -39,7 +39,7 @@ def test_windows_exit_codes(used, ending, causes):
 def test_vs_codes_taskkill_is_no_crash(status, causes):
     content = on_windows(0.99, status=status)
     (begin,) = [row for row in content if row["type"] == "begin"]
-    begin["cell_id"] = "vscode-notebook-cell:/c%3A/work/a.ipynb#W0sZmlsZQ%3D%3D"
+    begin["cell_id"] = "vscode-notebook-cell:/c%3A/notes/a.ipynb#W0sZmlsZQ%3D%3D"
     with journal(content):
         assert [crash.cause for crash in find_crashes()[0]] == causes
 

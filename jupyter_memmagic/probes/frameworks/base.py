@@ -38,6 +38,8 @@ class Framework:
 
     # Also the name of its top module.
     name: str
+    # Whether `read_from_afar` gives what another thread has read since the call before.
+    answers_late = False
 
     def read(self) -> list[AllocatorReading]:
         """Return one reading for each device; none until the framework's runtime has started."""

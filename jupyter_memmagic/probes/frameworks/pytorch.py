@@ -16,6 +16,7 @@ from jupyter_memmagic.probes.main_thread import call_soon
 
 class PyTorch(Framework):
     name = "torch"
+    answers_late = True
 
     def __init__(self) -> None:
         self._devices: dict[str, list[FrameworkDevice]] = {}

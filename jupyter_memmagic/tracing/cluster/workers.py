@@ -8,9 +8,10 @@ from jupyter_memmagic.probes.clusters.base import GpuReading, WorkerReading
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.cluster import GONE, Worker, WorkerStatus
 from jupyter_memmagic.records.gpu import Card, Gpu, build_gpu
+from jupyter_memmagic.records.reading import Level
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.tracing.measure.span import Gauge, Level
+from jupyter_memmagic.tracing.measure.span import Gauge
 
 
 def join_readings(

@@ -15,7 +15,7 @@ from jupyter_memmagic.tracing import torch_compile
 from jupyter_memmagic.tracing.lines.bytecode import CodeLoop, loops_of
 from jupyter_memmagic.tracing.sources import Place, Sources, Stack
 
-# No line takes memory worth telling in less time than this.
+# No line takes RAM worth telling in less time than this. A GPU's cached blocks come quicker.
 _QUICK_S = 30e-6
 # New memory pays for its own readings, with about a tenth of the time that it takes to get.
 EARNED_S_A_BYTE = 20e-6 / MIB
@@ -35,6 +35,7 @@ class Follower:
 
     def __init__(self, sources: Sources, read: Callable[[], int]) -> None:
         self.owner: Stack = ()
+        self.has_gpu = False
         self._sources, self._read = sources, read
         self._frame_id, self._has_rival = 0, False
         self._read_at = self._left_at = 0.0
@@ -99,7 +100,7 @@ class Follower:
     def _leave_line(self, now: float) -> float:
         """Take a reading if the line may have moved memory. Return the seconds earned, or lost."""
         self._left_at = now
-        if now - self._read_at < _QUICK_S:
+        if now - self._read_at < _QUICK_S and not self.has_gpu:
             return 0.0
         started_s = thread_time()
         net_s = self._earned_s(self._read()) - (thread_time() - started_s)

@@ -1,7 +1,10 @@
 """Keeps count of the memory that each line, or phase, has taken and not given back."""
 
 from collections import defaultdict
+from itertools import takewhile
 from typing import Generic, NamedTuple, TypeVar
+
+from jupyter_memmagic.records.reading import When
 
 _Step = TypeVar("_Step")
 
@@ -14,6 +17,24 @@ class Share(NamedTuple):
     base: int
     kept: int
     most: int
+
+
+class Owners(Generic[_Step]):
+    """Finds who is sure to have moved a figure that cannot always be read at once."""
+
+    def __init__(self) -> None:
+        # For each such figure, what has been running all the time since it was last read.
+        self._unread: dict[str, tuple[_Step, ...]] = {}
+
+    def of(self, figure: str, running: tuple[_Step, ...], when: When) -> tuple[_Step, ...]:
+        """Call it at each reading, with what ran since the one before."""
+        owner = running
+        if figure in self._unread:
+            pairs = zip(self._unread.pop(figure), running, strict=False)
+            owner = tuple(step for step, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        if when != "now":
+            self._unread[figure] = running if when == "lately" else owner
+        return owner
 
 
 class Ledger(Generic[_Step]):

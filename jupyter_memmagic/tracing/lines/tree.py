@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.reading import Reading
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
 from jupyter_memmagic.tracing.lines.follower import Follower
-from jupyter_memmagic.tracing.lines.ledger import Ledger
+from jupyter_memmagic.tracing.lines.ledger import Ledger, Owners
 from jupyter_memmagic.tracing.sources import Place, Sources, Stack
 
 _MAX_DEPTH = 12
@@ -37,19 +38,20 @@ class LineTree:
     def __init__(self, follower: Follower, callers: int) -> None:
         self._follower, self._callers = follower, callers
         self._ledgers: dict[str, Ledger[Place]] = {}
+        self._owners = Owners[Place]()
         self._peak: tuple[int, Stack] = (0, ())
 
-    def add(self, earlier: Sizes, sizes: Sizes, highs: Sizes) -> None:
+    def add(self, earlier: Sizes, reading: Reading, highs: Sizes) -> None:
         """Credit the lines that were running with what happened between two readings."""
-        owner = self._follower.owner
-        path: Stack | None = None
+        running = self._follower.owner
         for figure, high in highs.items():
-            before = earlier.get(figure, 0)
-            if high > before or sizes[figure] < before:
-                path = _path(owner[self._callers :]) if path is None else path
+            before, (size, _, when) = earlier.get(figure, 0), reading[figure]
+            owner = self._owners.of(figure, running, when)
+            if high > before or size < before:
+                path = _path(owner[self._callers :])
                 ledger = self._ledgers.get(figure) or self._ledgers.setdefault(figure, Ledger())
                 ledger.grow(path, max(0, high - before), before)
-                ledger.shrink(max(high, before) - sizes[figure])
+                ledger.shrink(max(high, before) - size)
                 # A few pages more do not make a later line the one that caused the peak.
                 if figure == figures.HOST and high > max(before, self._peak[0]) + MIB // 4:
                     self._peak = (high, path)

@@ -8,8 +8,8 @@ from jupyter_memmagic.probes.cuda_devices import uuid_from_driver
 from jupyter_memmagic.probes.frameworks.base import AllocatorReading, Framework, FrameworkDevice
 from jupyter_memmagic.probes.process_memory import ProcessMemory, ProcessProbe
 from jupyter_memmagic.records import figures
+from jupyter_memmagic.records.reading import Level, Reading, When
 from jupyter_memmagic.safety import faults
-from jupyter_memmagic.tracing.measure.span import Level, Reading
 
 _Result = TypeVar("_Result")
 
@@ -42,13 +42,14 @@ class Meter:
             (figures.SWAP, memory.swap, None),
         )
         reading = {figure: Level(size, mark) for figure, size, mark in sizes if size is not None}
+        ages: dict[str, When] = {}
         for framework in self._frameworks:
             if framework.name in sys.modules:
-                self._attempt(framework.name, self._read_allocators, framework, from_afar)
+                self._attempt(framework.name, self._read_allocators, framework, from_afar, ages)
         # A silent device, as CuPy's are while another is current, keeps its last figures.
         for key, allocator in self.allocators.items():
             if (name := key.partition(":")[0]) not in self._notices:
-                in_use = Level(allocator.in_use, allocator.in_use_peak)
+                in_use = Level(allocator.in_use, allocator.in_use_peak, ages.get(key, "earlier"))
                 reading[figures.gpu_figure(key, name)] = in_use
                 if allocator.reserved is not None:
                     reserved = Level(allocator.reserved, allocator.reserved_peak)
@@ -100,7 +101,10 @@ class Meter:
             self._notices[source] = faults.describe(f"Figures from {source} are missing", error)
         return None
 
-    def _read_allocators(self, framework: Framework, from_afar: bool) -> None:
+    def _read_allocators(
+        self, framework: Framework, from_afar: bool, ages: dict[str, When]
+    ) -> None:
         for allocator in framework.read_from_afar() if from_afar else framework.read():
             key = f"{framework.name}:{allocator.device.kind}:{allocator.device.ordinal}"
             self.allocators[key] = allocator
+            ages[key] = "lately" if from_afar and framework.answers_late else "now"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.curve import Thinner
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.reading import Level, Reading
 from jupyter_memmagic.records.trace import Stage, Status
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.tracing.measure.measurements import (
@@ -18,7 +19,7 @@ from jupyter_memmagic.tracing.measure.measurements import (
     Target,
 )
 from jupyter_memmagic.tracing.measure.peak_call import PeakCall
-from jupyter_memmagic.tracing.measure.span import Level, Reading, Span
+from jupyter_memmagic.tracing.measure.span import Span
 from jupyter_memmagic.tracing.sources import Sources
 
 if TYPE_CHECKING:
@@ -88,9 +89,9 @@ class OpenTrace:
         seen = {figure: gauge.seen for figure, gauge in span.gauges.items()}
         highs = {f: h for f, h in span.observe(time_s, reading).items() if is_line_figure(f)}
         if tree:
-            tree.add(earlier, sizes, highs)
+            tree.add(earlier, reading, highs)
         if self._phases and passage:
-            self._phases.add(time_s, passage, earlier, sizes, highs)
+            self._phases.add(time_s, passage, earlier, reading, highs)
         if figures.HOST in highs:
             self.peak_call.observe(sizes[figures.HOST], highs[figures.HOST])
         passed = max([0, *(high - seen.get(figure, 0) for figure, high in highs.items())])

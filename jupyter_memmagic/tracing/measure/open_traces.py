@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from jupyter_memmagic.probes.frames import current_frame
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.reading import Reading
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.safety import faults, signals
 from jupyter_memmagic.tracing.measure.measurements import Target
 from jupyter_memmagic.tracing.measure.meter import Meter
 from jupyter_memmagic.tracing.measure.open_trace import OpenTrace
-from jupyter_memmagic.tracing.measure.span import Reading
 from jupyter_memmagic.tracing.sources import Sources, Stack
 
 if TYPE_CHECKING:
@@ -234,6 +234,8 @@ class OpenTraces:
         try:
             now, reading = self._clock(), self._meter.read(from_afar)
             phases = self._following.phases if self._following else None
+            if self._following and (lines := self._following.lines):
+                lines.has_gpu = bool(self._meter.allocators)
             passage = phases.passage() if phases else None
             risen = max([trace.observe(now, reading, passage) for trace in self._open], default=0)
             if phases and passage and risen:

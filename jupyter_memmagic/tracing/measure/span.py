@@ -1,22 +1,12 @@
 """Follows figures over a stretch of time, and knows when it has their true peaks."""
 
 import math
-from typing import NamedTuple
 
 from jupyter_memmagic.records import figures
 from jupyter_memmagic.records.figures import Sizes
+from jupyter_memmagic.records.reading import Level, Reading
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
-
-
-class Level(NamedTuple):
-    """A figure's size, and its source's own high-water mark where it keeps one."""
-
-    size: int
-    mark: int | None = None
-
-
-Reading = dict[str, Level]
 
 
 class Gauge:

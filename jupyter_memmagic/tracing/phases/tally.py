@@ -6,9 +6,10 @@ from typing import NamedTuple, get_args
 
 from jupyter_memmagic.records.figures import Sizes
 from jupyter_memmagic.records.phase import PhaseName
+from jupyter_memmagic.records.reading import Reading
 from jupyter_memmagic.records.units import MIB
 from jupyter_memmagic.records.usage import Usage
-from jupyter_memmagic.tracing.lines.ledger import Ledger
+from jupyter_memmagic.tracing.lines.ledger import Ledger, Owners
 from jupyter_memmagic.tracing.phases.bands import Bands
 from jupyter_memmagic.tracing.phases.watch import Passage, PhaseWatch
 
@@ -31,29 +32,32 @@ class PhaseTally:
         self._bands = Bands()
         self._phase: PhaseName | None = None
         self._ledgers: dict[str, Ledger[PhaseName]] = defaultdict(Ledger)
+        self._owners = Owners[PhaseName]()
         self._highs: dict[PhaseName, Sizes] = defaultdict(dict)
         self._peaks: dict[str, tuple[int, PhaseName | None]] = {}
 
     def add(
-        self, time_s: float, passage: Passage, earlier: Sizes, sizes: Sizes, highs: Sizes
+        self, time_s: float, passage: Passage, earlier: Sizes, reading: Reading, highs: Sizes
     ) -> None:
         """Credit a phase with what happened between two readings."""
         for switched_at, phase in (*passage.switches, (time_s, passage.phase)):
             self._bands.extend(self._phase, switched_at - self._started_at)
             self._phase = phase
             if phase:
-                self._raise(phase, {f: min(earlier.get(f, 0), sizes[f]) for f in highs})
-        owner = passage.phase if passage.is_sure else None
-        if owner:
-            self._raise(owner, {f: max(high, earlier.get(f, 0)) for f, high in highs.items()})
+                self._raise(phase, {f: min(earlier.get(f, 0), reading[f].size) for f in highs})
+        running = (passage.phase,) if passage.phase and passage.is_sure else ()
         for figure, high in highs.items():
             before, (peak, _) = earlier.get(figure, 0), self._peaks.get(figure, (0, None))
+            owner = self._owners.of(figure, running, reading[figure].when)
+            if owner:
+                self._raise(owner[0], {figure: max(high, before)})
             if self._highs:
-                self._ledgers[figure].grow((owner,) if owner else (), max(0, high - before), before)
-                self._ledgers[figure].shrink(max(high, before) - sizes[figure])
+                self._ledgers[figure].grow(owner, max(0, high - before), before)
+                self._ledgers[figure].shrink(max(high, before) - reading[figure].size)
             # Steps repeat their peak within a few pages, and not all of them are measured.
-            if high > max(before, peak) + (MIB // 4 if passage.is_sure else peak // 100):
-                self._peaks[figure] = (high, owner)
+            is_sure = passage.is_sure and owner == running
+            if high > max(before, peak) + (MIB // 4 if is_sure else peak // 100):
+                self._peaks[figure] = (high, owner[0] if owner else None)
 
     def phases(self) -> Iterator[MeasuredPhase]:
         calls_before, unmeasured_before = self._before
