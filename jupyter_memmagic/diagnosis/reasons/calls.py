@@ -38,8 +38,9 @@ class _Use(NamedTuple):
 
 
 def costly_call(scene: Scene) -> Finding | None:
-    if not scene.is_worth(scene.rise) or scene.is_gathering:
-        return _result_unused(scene)
+    # What should not be kept at all comes before the line inside the call that made it.
+    if (unused := _result_unused(scene)) or not scene.is_worth(scene.rise) or scene.is_gathering:
+        return unused
     uses = [
         use for site in scene.sites for use in (*_calls(scene, site), *_operations(scene, site))
     ]
@@ -48,7 +49,7 @@ def costly_call(scene: Scene) -> Finding | None:
         for use in uses:
             if _is_named(trap, use.name) and _applies(scene, trap, use):
                 return _describe(scene, trap, use, scene.rise)
-    return _result_unused(scene)
+    return None
 
 
 def _result_unused(scene: Scene) -> Finding | None:
