@@ -156,12 +156,22 @@ def test_memfree_reports_each_step_and_deletes_no_variable(fresh_kernel):
     fresh_kernel.do("class Box:\n    pass\nbox = Box(); box.data = big()\n[box][0]")
     fresh_kernel.do("knot = [big()]\nknot.append(knot)\ndel knot, box\n_ = 'mine'")
     fresh_kernel.run("(lambda local: 1 / 0)(big())")
+    assert "`%memfree` drops those" in fresh_kernel.do("%memwho").report
     foreseen = fresh_kernel.do("%memfree --dry-run").report
     assert re.search(r"Output cache +40 MiB.*Last traceback +40 MiB.*would be lost", foreseen, re.S)
     assert fresh_kernel.get("len(Out)") == 1
     report = fresh_kernel.do("%memfree").report
     assert re.search(r"Returned 12\d MiB.*Output cache +40 MiB.*`%debug`", report, re.S)
     assert fresh_kernel.get("[len(kept), _, len(Out)]") == [40 * MIB, "mine", 0]
+    assert "drops those" not in fresh_kernel.do("%memwho").report
+
+
+def test_memwho_points_to_memfree_for_garbage(fresh_kernel):
+    fresh_kernel.do("import gc; gc.disable()")
+    fresh_kernel.do("knot = [b'x' * (200 * 2**20)]\nknot.append(knot)\ndel knot")
+    assert "not collected yet" in fresh_kernel.do("%memwho").report
+    fresh_kernel.do("%memfree")
+    assert "not collected yet" not in fresh_kernel.do("%memwho").report
 
 
 def test_the_journal_has_the_largest_variables_and_the_findings(fresh_kernel):

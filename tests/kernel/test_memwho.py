@@ -128,6 +128,17 @@ def test_a_long_list_is_split_by_kind_and_its_giant_is_found(kernel):
     kernel.do("del pile")
 
 
+def test_an_item_that_is_in_a_list_many_times_counts_once(kernel):
+    kernel.do(
+        "import random\n"
+        "pile = [np.ones(2048) for _n in range(4096)] * 10\n"
+        "random.Random(0).shuffle(pile)"
+    )
+    size = re.search(r"40,960 items +~(\d+) MiB", kernel.do("%memwho pile").report)[1]
+    assert int(size) == pytest.approx(64, rel=0.2)
+    kernel.do("del pile")
+
+
 def test_a_variable_of_a_module_is_found_by_the_imported_name(kernel):
     (kernel.cwd / "my_etl.py").write_text("CACHE = {'a': b'x' * 2**24}")
     kernel.do("import my_etl as etl")
