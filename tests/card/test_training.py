@@ -12,12 +12,12 @@ x, kept = torch.randn(2**13, 16, device=device), []
 model(x).sum().backward()
 optimizer.step()
 """
-# A hidden layer's output is 32 MiB.
+# A hidden layer's output is 32 MiB. What is kept has another size, so that the two can be told apart.
 LOOP = """for step in range(5):
     loss = model(x).square().mean()
     loss.backward()
     optimizer.step()
-    kept.append(torch.empty(2**23, device=device))
+    kept.append(torch.empty(6 * 2**20, device=device))
     latest = loss.item()
 """
 TIMED = """started = time.perf_counter()
@@ -40,7 +40,7 @@ def test_lines_and_phases(kernel, record_property):
         if one["depth"] and one["gpu"]
     }
     # Python 3.11 may follow only some of the passes.
-    assert 32 * MIB <= kept[6] <= 5 * 32 * MIB and kept.get(7, 0) == 0
+    assert 24 * MIB <= kept.pop(6) <= 5 * 24 * MIB and max(kept.values(), default=0) < MIB
     phases = {phase["name"]: phase for phase in trace["phases"]}
     assert [phases[name]["calls"] for name in ("forward", "backward", "optimizer")] == [5] * 3
     assert phases["forward"]["gpu"]["rise_bytes"] >= 64 * MIB
@@ -51,7 +51,7 @@ def test_stacks(kernel, record_property):
     record_property("report", kernel.do(f"%%memtrace --deep\n{LOOP}").report)
     stacks = [stack for stack in kernel.last()["stacks"] if stack["device"] == "cuda:0"]
     most = max(stacks, key=lambda stack: stack["kept_bytes"])
-    assert (most["kept_bytes"], most["frames"][-1]["line"]) == (about(5 * 32), 6)
+    assert (most["kept_bytes"], most["frames"][-1]["line"]) == (about(5 * 24), 6)
 
 
 @pytest.mark.parametrize("rows", [64, 2**16])

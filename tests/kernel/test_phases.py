@@ -238,3 +238,13 @@ def test_a_phase_that_has_used_up_its_time_is_measured_again_when_it_leaks(kerne
     kernel.do("hooks['forward'] = nothing\ndel kept")
     (forward,) = trace["phases"]
     assert forward["sampled"] and forward["host"]["delta_bytes"] > 0.7 * 12 * 40 * MIB
+
+
+def test_a_phases_line_does_not_get_the_next_lines_memory(kernel):
+    # So many calls make Python 3.11 stop following lines, in the midst of the forward pass.
+    kernel.do("deep = nn.Sequential(*[nn.Identity() for _ in range(3000)])")
+    for _ in range(5):
+        trace = kernel.trace("if True:\n    deep(0)\n    taken = b'x' * 2**22")
+        assert trace["host"]["delta_bytes"] >= 3 * MIB and trace["phases"]
+        assert 3 not in [one["line"] for one in trace["lines"] if one["host"]["delta_bytes"] > MIB]
+        kernel.do("del taken")

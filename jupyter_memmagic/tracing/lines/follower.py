@@ -60,6 +60,9 @@ class Follower:
     def before_phase(self, frame: FrameType | None) -> None:
         """Set `owner` for the reading that the main thread takes at the edge of a phase."""
 
+    def after_phase(self) -> None:
+        """Undo `before_phase`, since the main thread may move on unseen."""
+
     def after_sample(self, frame: FrameType | None, earned_bytes: int) -> float | None:
         """Act on a background reading. Return how soon another is wanted, if sooner than usual."""
         return None

@@ -102,6 +102,10 @@ class SettraceFollower(Follower):
         if not self._is_on and not self.why_not:
             self.owner = self._unmoved(frame)
 
+    def after_phase(self) -> None:
+        if not self._is_on:
+            self.owner = ()
+
     def after_sample(self, frame: FrameType | None, earned_bytes: int) -> float | None:
         if self._is_on or self.why_not:
             return None

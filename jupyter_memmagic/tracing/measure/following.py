@@ -87,9 +87,13 @@ class Following:
 
     def _read_for_phase(self) -> float:
         __tracebackhide__ = True
-        if self.lines:
-            self.lines.before_phase(sys._getframe())
-        return self._take_reading()[1]
+        if lines := self.lines:
+            lines.before_phase(sys._getframe())
+        try:
+            return self._take_reading()[1]
+        finally:
+            if lines:
+                lines.after_phase()
 
     def _new_follower(self) -> Follower:
         if sys.version_info >= (3, 12):
