@@ -77,10 +77,13 @@ def graph_remedy(pile: Pile, case: Case, program: Program) -> Remedy:
         )
     # A function may have piled it up under another name, and returned it.
     locals_ = (one for sighting in case.heap.sightings[-1:] for one in local_piles(sighting))
-    names = [pile.known_as, *(one.known_as for one in locals_ if one.part.graph_bytes > saving / 3)]
+    alike = (one for one in locals_ if saving / 3 < one.part.graph_bytes < 3 * saving)
+    names = [pile.known_as, *(one.known_as for one in alike)]
     for name in names:
         for store in stores_into(name, [*program.all_run, *program.mentioning(name)]):
-            if not isinstance(store.value, _NOT_TENSORS):
+            # A derivative that was made with its graph is to be differentiated again.
+            is_wanted = any(literal(keyword(call, "create_graph")) for call in store.site.calls)
+            if not isinstance(store.value, _NOT_TENSORS) and not is_wanted:
                 site, value = _assignment_of(store, program) or (store.site, store.value)
                 fix = edits.replaced(site.node, value, edits.then(value, ".detach()"))
                 verb = "stored" if site is store.site else "computed"

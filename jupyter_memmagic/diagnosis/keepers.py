@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jupyter_memmagic.diagnosis.code import edits
+from jupyter_memmagic.diagnosis.code.drawing import DRAWING, fills_a_grid
 from jupyter_memmagic.diagnosis.code.program import Program, calls_any, hooks_registered
 from jupyter_memmagic.diagnosis.code.sites import COMPREHENSIONS, LOOPS, Site, called_name
 from jupyter_memmagic.diagnosis.code.stores import (
@@ -20,7 +21,6 @@ from jupyter_memmagic.records.census import Part
 
 _CLEARABLE = {"builtins.list", "builtins.dict", "builtins.set", "collections.deque"}
 _FUTURES = {"concurrent.Future", "multiprocessing.ApplyResult"}
-_DRAWING = ("plot", "scatter", "imshow", "contour", "contourf", "pcolormesh", "bar", "hist")
 _KEEP_LESS = (
     "Keep less from each step: a number (`.item()`) instead of a tensor, or only the latest or "
     "best one."
@@ -119,7 +119,9 @@ def _by_code(pile: Pile, program: Program, run: list[Site]) -> Keeper | None:
         return _shared_by_calls(pile)
     unseen = [store for store in stores if store.site.function or _has_lambda(store.site)]
     is_result = any(root.name in site.targets and site.calls for site in run) and pile.part is root
-    if unseen and not is_result and not any(store.site in run for store in stores):
+    # Another statement of the cell may have built it, as a constructor does.
+    seen = {*run, *program.reach(site for site in program.all_run if root.name in site.targets)}
+    if unseen and not is_result and not any(store.site in seen for store in stores):
         return _called_back(pile, unseen[0].site, program)
     return None
 
@@ -223,8 +225,10 @@ def _cache(pile: Pile, cache: Part, program: Program) -> Keeper:
     return Keeper(cache.name, how, Remedy(advice, f"{cache.name}.cache_clear()", cache.bytes))
 
 
-def _figure(pile: Pile, figure: Part, program: Program) -> Keeper:
-    drawing = [site for site in program.all_run if calls_any([site], *_DRAWING)]
+def _figure(pile: Pile, figure: Part, program: Program) -> Keeper | None:
+    if fills_a_grid(program.all_run):
+        return None
+    drawing = [site for site in program.all_run if calls_any([site], *DRAWING)]
     where = f" (on {program.place(drawing[-1])})" if drawing else ""
     how = (
         f"`{figure.name}` keeps everything that is drawn on it{where}, even what later drawings "
@@ -246,7 +250,7 @@ def _tee(pile: Pile, copy: Part, program: Program) -> Keeper:
     return Keeper(copy.name, how, Remedy(advice))
 
 
-_BY_KIND: dict[str, Callable[[Pile, Part, Program], Keeper]] = {
+_BY_KIND: dict[str, Callable[[Pile, Part, Program], Keeper | None]] = {
     "hooks": _hook,
     "torchmetrics.Metric": _metric,
     "itertools.cycle": _cycle,

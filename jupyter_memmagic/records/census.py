@@ -101,5 +101,11 @@ class Census:
     # False where there were too many variables to look at them all.
     complete: bool = True
 
+    @property
+    def has_all_variables(self) -> bool:
+        """Whether every variable was counted to its end."""
+        variables = (root for root in self.roots.values() if root.role == "variable")
+        return self.complete and not any(root.partial for root in variables)
+
     def by_name(self) -> dict[str, Part]:
         return {part.name: part for root in self.roots.values() for part in root.descendants()}

@@ -14,7 +14,8 @@ class Outline:
     """What can be told without reading any data.
 
     `kinds` are its library's classes as `package.Class`, the nearest first. A frame's shape is
-    rows and columns, and a collection's its length.
+    rows and columns, and a collection's its length. A frame's `item_bytes` is a mean, in which
+    only NumPy's columns weigh anything.
     """
 
     form: Form = "other"
@@ -51,11 +52,15 @@ class KeyColumn(NamedTuple):
 
 
 class Conversion(NamedTuple):
-    """Code that gives a frame's columns narrower types. `largest` is the column that gains most."""
+    """Code that gives a frame's columns narrower types. `largest` is the column that gains most.
+
+    `better_bytes` is the size of all the columns afterwards.
+    """
 
     code: str
     reading_option: str
     saving_bytes: int
+    better_bytes: int
     largest: Column
     cautions: list[str]
 

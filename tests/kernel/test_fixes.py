@@ -201,6 +201,13 @@ FIXES = {
         "saved = torch.load('big.pt')\nbig.load_state_dict(saved['model']);",
         None,
     ),
+    "columns beside shared ones": Fix(
+        "wide-dtype",
+        "wider",
+        "table = pd.DataFrame({f'a{n}': np.arange(2**22) % 9 for n in range(2)})",
+        "wider = table.assign(**{f'b{n}': np.arange(2**22) % 7 for n in range(4)})",
+        None,
+    ),
     "a slice": Fix("view-pins-base", "head", "pass", "head = np.ones(2**24)[:10]", None),
     "the output cache": Fix("output-cache", None, "np.ones(2**24)", "pass", None),
     "the last error": Fix(

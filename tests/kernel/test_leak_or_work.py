@@ -52,6 +52,15 @@ WORK = {
         "        sum(outputs).sum().backward()",
         "fit()",
     ),
+    "a constructor, before a heavier line": (
+        "class Pieces:\n    def __init__(self):\n        self.all = []\n"
+        "        for n in range(16):\n            self.all.append(piece())",
+        "pieces = Pieces()\nfor n in range(4):\n    top = rng.random(2**24).max()",
+    ),
+    "a grid of plots": (
+        "from matplotlib.figure import Figure\nfigure = Figure()",
+        "for n in range(16):\n    axes = figure.add_subplot(4, 4, n + 1)\n    axes.plot(piece()[: 2**18])",
+    ),
     "a list of losses that is summed to train on": (
         "pass",
         "sum([net(batch).mean() for _ in range(14)]).backward()",
@@ -174,6 +183,20 @@ def test_graphs_in_a_running_functions_variable(kernel, call):
     assert "more iterations" not in report and "would fill" not in report  # It is freed now.
     assert found[-1]["fix"] == "history.append(net(batch).mean().detach())"
     assert found[-1]["saving_bytes"] == pytest.approx(240 * MIB, rel=0.2)
+
+
+def test_a_graph_of_derivatives_is_no_pile_and_is_not_to_be_detached(kernel):
+    kernel.tidy(
+        "def error(x):\n    y, slopes = net(x), torch.zeros(len(x), 3)\n    for n in range(3):\n"
+        "        slopes[:, n] = torch.autograd.grad(y[:, n].sum(), x, create_graph=True)[0][:, 0]\n"
+        "    return slopes.square().mean()\nmany = torch.rand(6000, 256, requires_grad=True)\n"
+        "few = torch.rand(500, 256, requires_grad=True)"
+    )
+    found = kernel.findings(
+        "for n in range(4):\n    error(many).backward()\n    check = error(few)"
+    )
+    assert list(found) == ["autograd-graph"]
+    assert (found["autograd-graph"]["holder"], found["autograd-graph"]["fix"]) == ("check", None)
 
 
 def test_looking_at_a_function_leaves_its_variables_as_they_are(kernel):

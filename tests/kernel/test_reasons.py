@@ -171,6 +171,25 @@ WANTED = {
         "table = pd.DataFrame({'n': rng.integers(0, 9, 2**21), 'm': 1})",
         "for n in range(9):\n    table[f'n{n}'] = table.n + n",
     ),
+    "a look-up that replaces a table made in the cell": (
+        "shops = pd.DataFrame({'shop': range(900), **{f'n{n}': rng.random(900) for n in range(8)}})",
+        "visits = pd.DataFrame({'shop': rng.integers(0, 900, 2**21)})\n"
+        "visits = visits.merge(shops, on='shop')",
+    ),
+    "correlations of a frame that shares its columns": (
+        "raw = pd.DataFrame({f'n{n}': rng.random(2**21) for n in range(9)}, copy=False)\n"
+        "numbers = raw.drop(columns='n0')",
+        "table = numbers.corr()",
+    ),
+    "a tree that predicts": (
+        "from sklearn.tree import DecisionTreeClassifier\nrows = rng.random((80_000, 2))\n"
+        "tree = DecisionTreeClassifier(max_depth=2).fit(rows[:4000], np.arange(4000) % 200)",
+        "best = tree.predict_proba(rows).argmax(1)",
+    ),
+    "fewer columns of what is empty already": (
+        "x = pd.DataFrame(scipy.sparse.random(4000, 8000, 0.01, 'csr', rng=0).toarray())",
+        "x = x[rng.permutation(8000)[:4000]]",
+    ),
     "backpropagation through time": (
         "cell, steps = nn.LSTMCell(64, 256), torch.randn(150, 128, 64)\nh = c = torch.zeros(128, 256)",
         "loss = 0\nfor x in steps:\n    h, c = cell(x, (h, c))\n    loss = loss + h.mean()\nloss.backward()",
@@ -198,6 +217,17 @@ def test_what_was_wanted_is_no_finding(kernel, setup, cell):
             "mostly-empty",
         ),
         (
+            "x = scipy.sparse.random(4000, 4000, 0.01, 'csr', rng=0)",
+            "y = x.toarray()\nframe = pd.DataFrame(y, copy=False)",
+            "mostly-empty",
+        ),
+        (
+            "import types\nclean = types.SimpleNamespace(data=rng.random(2**24))",
+            "noisy = clean.data.copy()",
+            "duplicate",
+        ),
+        ("pass", "def first(row=rng.random((9, 2**20))[0]):\n    return row[0]", "view-pins-base"),
+        (
             "x = pd.Series(rng.integers(0, 900, 20_000))",
             "y = pd.get_dummies(x).values.astype(float)",
             "mostly-empty",
@@ -211,7 +241,35 @@ def test_what_was_wanted_is_no_finding(kernel, setup, cell):
 )
 def test_no_code_is_given_where_it_would_not_work(kernel, setup, cell, code):
     found = kernel.tidy(setup).findings(cell)[code]
-    assert (found["fix"], found["saving_bytes"]) == (None, None)
+    assert found["fix"] is None and (found["saving_bytes"] is None or code == "view-pins-base")
+
+
+def test_a_merge_of_a_table_that_was_never_seen_does_not_count_its_rows(kernel):
+    kernel.tidy("cards = pd.DataFrame({'shop': np.arange(4000) % 2, 'n': rng.random(4000)})")
+    found = kernel.findings("visits = cards.copy()\nvisits = visits.merge(cards, on='shop')")
+    assert "repeat in both" in found["blow-up"]["summary"]
+    assert "from only" not in found["blow-up"]["summary"]
+
+
+def test_a_frame_that_holds_a_slice_needs_its_other_columns_too(kernel):
+    kernel.tidy("table = pd.DataFrame({'own': rng.random(2**21)}, copy=False)")
+    found = kernel.findings(
+        "table = pd.DataFrame({'own': table.own, 'cut': rng.random((6, 2**21))[0]}, copy=False)"
+    )
+    assert "needs 32 MiB but keeps 112 MiB" in found["view-pins-base"]["summary"]
+
+
+def test_a_shown_table_can_keep_the_old_columns(kernel):
+    kernel.tidy("names = pd.Series([f'the long name of a shop, {n}' for n in range(9)]).array")
+    cell = "visits = pd.DataFrame({'shop': names.take(np.arange(2**22) % 9)})"
+    assert "%memfree" not in kernel.findings(cell)["wide-dtype"]["advice"]
+    kernel.do("del visits\n%memfree")
+    found = kernel.findings(f"{cell}\nvisits.head()")["wide-dtype"]
+    assert "run `%memfree`" in found["advice"]
+    kernel.do("import pyarrow as pa\nbefore = pa.total_allocated_bytes()")
+    kernel.do(f"{found['fix']}\n%memfree")
+    freed = kernel.get("before - pa.total_allocated_bytes()")
+    assert freed == pytest.approx(found["saving_bytes"], rel=0.2)
 
 
 def test_many_small_slices_pin_their_arrays(kernel):

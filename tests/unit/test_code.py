@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from jupyter_memmagic.diagnosis.code.drawing import fills_a_grid
 from jupyter_memmagic.diagnosis.code.program import Program
 from jupyter_memmagic.diagnosis.code.shapes import shape_of
 from jupyter_memmagic.diagnosis.code.sites import sites_of
@@ -94,3 +95,19 @@ def test_runs_are_blamed_only_on_what_the_cell_reaches(cell, found):
     )
     case = Case(Trace(source=cell), heap=HeapChange(before, after), runs=[(2**26, 0)] * 3)
     assert len(list(reruns.find(case))) == found
+
+
+@pytest.mark.parametrize(
+    ("code", "is_grid"),
+    [
+        ("for n in range(9):\n    plt.subplot(3, 3, n + 1)\n    show(n)", True),
+        ("for ax, image in zip(axes.flat, images):\n    ax.imshow(image)", True),
+        ("for r in rows:\n    for c in cols:\n        ax = axes[r, c]\n        ax.plot(x)", True),
+        ("while more():\n    n += 1\n    sns.histplot(x, ax=axes[n])", True),
+        ("for n in range(9):\n    plt.subplot(1, 2, 1)\n    plt.plot(losses[:n])", False),
+        ("for epoch in range(9):\n    for ax in axes:\n        ax.plot(losses[epoch])", False),
+        ("for frame in frames:\n    frame.plot(ax=ax)", False),
+    ],
+)
+def test_a_grid_of_plots_is_told_from_one_that_is_drawn_over(code, is_grid):
+    assert fills_a_grid(sites_of(Text(code))) == is_grid

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from jupyter_memmagic.diagnosis.findings import diagnose
+from jupyter_memmagic.diagnosis.findings import Diagnoser, diagnose
 from jupyter_memmagic.diagnosis.suspicion import Suspicions
 from jupyter_memmagic.diagnosis.trend import steady_rise
 from jupyter_memmagic.records.case import Case, HeapChange, Loop, LoopSample, Stretch
@@ -91,6 +91,27 @@ def losses(length, graph_mebibytes, partial):
 def test_an_old_graph_that_was_counted_in_part_is_not_the_new_cells(before, blamed):
     case = Case(Trace(), HeapChange(before, losses(15, 180, partial=False)))
     assert [finding.code for finding in diagnose(case)] == ["autograd-graph"] * blamed
+
+
+def kept_by(role, mebibytes, partial=False, resident_mib=0):
+    name = {"output": "Out[3]", "traceback": "sys.last_traceback"}[role]
+    holder = Part(name, "ndarray", role, {"cpu": mebibytes * MIB})
+    census = Census({name: holder, "rows": Part("rows", "list", "variable", partial=partial)})
+    return Case(Trace(host=Usage(*[resident_mib * MIB] * 3)), HeapChange(census, census))
+
+
+@pytest.mark.parametrize(("partial", "is_told_again"), [(True, False), (False, True)])
+def test_what_an_unfinished_count_missed_is_not_told_again(partial, is_told_again):
+    diagnoser = Diagnoser()
+    cases = kept_by("output", 200), kept_by("output", 1, partial), kept_by("output", 200)
+    told = [bool(diagnoser.diagnose(case, pytest.fail)) for case in cases]
+    assert told == [True, False, is_told_again]
+
+
+@pytest.mark.parametrize("role", ["output", "traceback"])
+def test_little_that_ipython_keeps_is_no_finding_in_a_large_kernel(role):
+    assert diagnose(kept_by(role, 40, resident_mib=200))
+    assert not diagnose(kept_by(role, 40, resident_mib=2000))
 
 
 def level(gibibytes):

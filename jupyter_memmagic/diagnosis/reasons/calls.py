@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from jupyter_memmagic.diagnosis.code import edits
+from jupyter_memmagic.diagnosis.code.program import calls_any
 from jupyter_memmagic.diagnosis.code.sites import Site, called_name, keyword, literal, receiver
 from jupyter_memmagic.diagnosis.reasons.scene import Scene
 from jupyter_memmagic.diagnosis.remedy import Remedy
@@ -14,16 +15,17 @@ from jupyter_memmagic.diagnosis.traps.trap import ARITHMETIC, INDEXING, LISTING,
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.units import format_size
 
-# These take memory of their own, so what is passed to them is not to blame for the line.
-_WORKING = {
-    "fit",
-    "fit_transform",
-    "fit_predict",
-    "train",
+_FITTING = ("fit", "fit_transform", "fit_predict", "train", "cross_val_score")
+_USING = (
     "predict",
-    "evaluate",
-    "cross_val_score",
-}
+    "predict_proba",
+    "decision_function",
+    "score",
+    "transform",
+    "inverse_transform",
+)
+# These take memory of their own, so what is passed to them is not to blame for the line.
+_WORKING = {*_FITTING, "predict", "evaluate"}
 _LOADERS = {"torch.DataLoader", "tensorflow.DatasetV2", "datasets.Dataset"}
 _SHOWN_CHARACTERS = 50
 
@@ -150,6 +152,8 @@ def _applies(scene: Scene, trap: Trap, use: _Use) -> bool:
         return False
     if trap.given and not (call and any(literal(keyword(call, k)) is v for k, v in trap.given)):
         return False
+    if trap.in_fit and calls_any([use.site], *_USING) and not calls_any([use.site], *_FITTING):
+        return False
     if trap.when == "unused":
         return isinstance(use.site.node, ast.Expr) and scene.is_worth(scene.kept)
     is_passing = scene.rise >= trap.times * scene.kept
@@ -162,8 +166,10 @@ def _applies(scene: Scene, trap: Trap, use: _Use) -> bool:
 def _describe(scene: Scene, trap: Trap, use: _Use, rise: int) -> Finding:
     site, went_in = use.site, scene.bytes_in(use.site)
     inputs = f", for {format_size(went_in)} of input" * (went_in > 0 and trap.when != "passing")
+    # Only some runs of a sampled line were measured.
+    size = "at least " * (rise == scene.rise and scene.path[-1].sampled) + format_size(rise)
     summary = (
-        f"`{use.shown}` takes {format_size(rise)} on {scene.program.place(site)}"
+        f"`{use.shown}` takes {size} on {scene.program.place(site)}"
         f"{inputs * (trap.times > 0)}: it {trap.why}."
     )
     remedy = Remedy(trap.advice)

@@ -45,4 +45,5 @@ def _remedy(scene: Scene, result: Result, name: str, other: Part) -> Remedy:
             replaces=True,
         )
     advice = f"Unless you need both, use `{name}` itself and make no copy, or `del` one of them."
-    return Remedy(advice, f"del {name}", other.bytes)
+    # An object may need its attribute, as a data set does its data.
+    return Remedy(advice, f"del {name}", other.bytes) if name.isidentifier() else Remedy(advice)

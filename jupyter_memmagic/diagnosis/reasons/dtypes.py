@@ -193,13 +193,11 @@ def wider_than_its_source(scene: Scene) -> Finding | None:
 def columns(scene: Scene) -> Finding | None:
     for result in scene.results:
         change, size = result.value.sample.conversion, result.value.bytes
-        if (
-            change is None
-            or change.saving_bytes <= 0.6 * size
-            or not scene.is_worth(change.saving_bytes)
-        ):
+        if change is None or _is_inherited(scene, result):
             continue
-        if _is_inherited(scene, result):
+        # Columns that it shares with an older frame are not in its size, and are not freed.
+        saving = min(change.saving_bytes, size - change.better_bytes)
+        if saving <= 0.6 * size or not scene.is_worth(saving):
             continue
         column = change.largest
         why = (
@@ -213,10 +211,20 @@ def columns(scene: Scene) -> Finding | None:
         )
         if not result.is_local:
             advice += f" `%memwho {result.value.name}` lists the columns."
-        remedy = Remedy(" ".join([advice, *change.cautions]), change.code, change.saving_bytes)
+        if _has_shown_a_frame(scene):
+            advice += (
+                " After `astype`, run `%memfree`: a table that a cell has shown, even by `head()`, "
+                "can keep the old columns in memory."
+            )
+        remedy = Remedy(" ".join([advice, *change.cautions]), change.code, saving)
         code = "numbers-as-text" if column.change == "parsed" else "wide-dtype"
         return scene.finding(code, f"{result.opening}. {why}", remedy, result)
     return None
+
+
+def _has_shown_a_frame(scene: Scene) -> bool:
+    outputs = (root for root in scene.case.heap.after.roots.values() if root.role == "output")
+    return any(root.outline and root.outline.form == "frame" for root in outputs)
 
 
 def _retyped(result: Result, dtype: str, item_bytes: int, advice: str) -> Remedy:

@@ -9,6 +9,7 @@ from jupyter_memmagic.diagnosis.remedy import Remedy
 from jupyter_memmagic.records.finding import Finding
 
 _ZEROS, _MISSING = 0.9, 0.75
+_DENSE_ONLY = {"numpy", "pandas", "torch"}
 _LONG_TABLE = (
     "Do not pivot: work on the original table with `groupby`. Or build a sparse matrix from its "
     "category codes: `scipy.sparse.csr_matrix((values, (rows, columns)))`."
@@ -79,9 +80,12 @@ def mostly_empty(scene: Scene) -> Finding | None:
 
 
 def _is_as_empty(source: Value, result: Result) -> bool:
+    if source.outline.form not in ("array", "frame"):
+        return False
+    if source.name == result.value.name:  # The old values have gone, so only their size tells.
+        return source.data_bytes >= result.value.bytes
     empty = source.sample.zeros + source.sample.missing
-    is_dense = source.outline.form in ("array", "frame") and source.name != result.value.name
-    return is_dense and source.data_bytes >= 0.8 * result.value.bytes and empty >= _MISSING
+    return source.data_bytes >= 0.8 * result.value.bytes and empty >= _MISSING
 
 
 def _by_call(scene: Scene, result: Result, empty: float) -> Remedy | None:
@@ -109,7 +113,8 @@ def _sparse_option(scene: Scene, site: Site, call: ast.Call, saving: float) -> R
             "a batch at a time."
         )
         fix = edits.replaced(site.node, call, owner)
-        return Remedy(advice, fix, saving, True) if is_last_step else Remedy(advice)
+        works = is_last_step and not _is_needed_dense(scene, site)
+        return Remedy(advice, fix, saving, True) if works else Remedy(advice)
     if name == "get_dummies":
         advice = (
             "Store only the ones: pass `sparse=True` and do not use `.values`, or use "
@@ -126,6 +131,16 @@ def _sparse_option(scene: Scene, site: Site, call: ast.Call, saving: float) -> R
             "Make the encoder with `sparse_output=True`; scikit-learn's models take that."
         )
     return None
+
+
+def _is_needed_dense(scene: Scene, site: Site) -> bool:
+    """Whether the cell passes this statement's result to a library that needs it dense."""
+    return any(
+        (scene.program.path(call.func) or "").partition(".")[0] in _DENSE_ONLY
+        and any(ast.unparse(argument) in site.targets for argument in call.args)
+        for other in scene.program.all_run
+        for call in other.calls
+    )
 
 
 def _by_value(result: Result) -> Remedy | None:

@@ -38,18 +38,32 @@ def _judge(
     rows = result.value.outline.shape[0] if result and result.value.outline.shape else 0
     if result and literal(keyword(call, "how")) == "cross":  # All pairs were asked for, and kept.
         return None
+    # A table that the cell made and then replaced was never seen, and may have had all those rows.
+    are_seen = all(_has_frame(scene, site, side) for side in sides)
+    if not are_seen and not _mostly_repeats(call, frames):
+        return None
+    source = f", from only {rows_in:,} rows" * are_seen
     if result and rows >= _MORE_ROWS * rows_in:
-        lead = f"{result.opening}, from only {rows_in:,} rows."
+        lead = f"{result.opening}{source}."
     elif scene.rise >= _MORE_BYTES * sum(8 * frame.outline.cells for frame in frames):
         result = None
-        lead = (
-            f"The merge on {scene.program.place(site)} takes {format_size(scene.rise)}, for only "
-            f"{rows_in:,} rows."
-        )
+        lead = f"The merge on {scene.program.place(site)} takes {format_size(scene.rise)}{source}."
     else:
         return None
-    why, remedy = _cause(scene, site, call, sides, result and 1 - rows_in / rows, result)
+    saved_share = 1 - rows_in / rows if result and are_seen else None
+    why, remedy = _cause(scene, site, call, sides, saved_share, result)
     return scene.finding("blow-up", f"{lead} {why}", remedy, result)
+
+
+def _has_frame(scene: Scene, site: Site, side: ast.expr) -> bool:
+    return any(one.outline.form == "frame" for one in scene.inputs(site, [side]))
+
+
+def _mostly_repeats(call: ast.Call, frames: list[Value]) -> bool:
+    """Whether most keys of the table that was seen repeat or are missing."""
+    keys = (one.sample.keys.get(name) for one in frames for name in _keys(call, one, one))
+    known = [key.repeated + key.missing for key in keys if key]
+    return bool(known) and min(known) > 0.5
 
 
 def _cause(

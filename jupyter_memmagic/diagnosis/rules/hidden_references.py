@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jupyter_memmagic.records.case import Case
+from jupyter_memmagic.records.census import Part
 from jupyter_memmagic.records.finding import Finding
 from jupyter_memmagic.records.holder import CPU
 from jupyter_memmagic.records.units import MIB, format_size
@@ -11,12 +12,16 @@ _WORTH_TELLING_BYTES, _ALWAYS_BYTES = 20 * MIB, 100 * MIB
 _SHARE_OF_RESIDENT = 0.1
 
 
+def _is_worth_telling(case: Case, parts: list[Part]) -> bool:
+    on_gpu = any(part.sizes.keys() - {CPU} for part in parts)
+    share = 0 if on_gpu else _SHARE_OF_RESIDENT * (case.trace.host.after_bytes or 0)
+    return sum(part.bytes for part in parts) >= max(_WORTH_TELLING_BYTES, min(share, _ALWAYS_BYTES))
+
+
 def find(case: Case) -> Iterator[Finding]:
     outputs = [root for root in case.heap.after.roots.values() if root.role == "output"]
     total = sum(output.bytes for output in outputs)
-    on_gpu = any(output.sizes.keys() - {CPU} for output in outputs)
-    share = 0 if on_gpu else _SHARE_OF_RESIDENT * (case.trace.host.after_bytes or 0)
-    if total >= max(_WORTH_TELLING_BYTES, min(share, _ALWAYS_BYTES)):
+    if _is_worth_telling(case, outputs):
         name = max(outputs, key=lambda output: output.bytes).name
         yield Finding(
             "output-cache",
@@ -29,7 +34,7 @@ def find(case: Case) -> Iterator[Finding]:
             saving_bytes=total,
         )
     for root in case.heap.after.roots.values():
-        if root.role == "traceback" and root.bytes >= _WORTH_TELLING_BYTES:
+        if root.role == "traceback" and _is_worth_telling(case, [root]):
             yield Finding(
                 "traceback-frames",
                 f"The last error still keeps {format_size(root.bytes)}: the variables of the "

@@ -7,7 +7,7 @@ from jupyter_memmagic.diagnosis import unheld
 from jupyter_memmagic.diagnosis.code.program import Program
 from jupyter_memmagic.diagnosis.code.sites import Site
 from jupyter_memmagic.diagnosis.gpu_growth import idle_results, move_to_host
-from jupyter_memmagic.diagnosis.graphs import graph_remedy, kept_graph
+from jupyter_memmagic.diagnosis.graphs import graph_remedy, graph_size, kept_graph
 from jupyter_memmagic.diagnosis.growth import Rise, rises, room
 from jupyter_memmagic.diagnosis.keepers import Keeper, hidden_keeper
 from jupyter_memmagic.diagnosis.lines import heaviest_line, heaviest_path
@@ -74,7 +74,9 @@ def _has_fair_limit(part: Part) -> bool:
 def _keeper(case: Case, program: Program, pile: Pile, run: list[Site]) -> Keeper | None:
     is_hooked = any(part.role == "hooks" for part in pile.trail)
     is_graphs = pile.part.graph_bytes > pile.part.bytes / 2 and not is_hooked
-    if is_graphs and (graph := kept_graph(case, program)):
+    graph = kept_graph(case, program) if is_graphs else None
+    # A training step's own graph can be far larger than one that is kept.
+    if graph and (not pile.function or graph_size(graph, case) >= pile.gain / 3):
         # The finding about the graph names the holder.
         return Keeper(graph.part.name, "", graph_remedy(graph, case, program))
     return hidden_keeper(pile, program, run)

@@ -10,8 +10,7 @@ from jupyter_memmagic.records.units import format_size
 
 def find(case: Case) -> Iterator[Finding]:
     # What an unfinished walk did not reach may well use the rest of the buffer.
-    variables = (root for root in case.heap.after.roots.values() if root.role == "variable")
-    if not case.heap.after.complete or any(root.partial for root in variables):
+    if not case.heap.after.has_all_variables:
         return
     pinned = [p for p in case.heap.after.pinned if root_name(p.holder) in case.heap.after.roots]
     if not pinned:
@@ -23,14 +22,19 @@ def find(case: Case) -> Iterator[Finding]:
     same = [buffer for buffer in pinned if buffer.holder.startswith(name)]
     size, used = sum(b.bytes for b in same), sum(b.used_bytes for b in same)
     copy = ".clone()" if largest.library == "torch" else ".copy()"
-    fix = f"add `{copy}` where you take the slice" if kind.length else f"`{name} = {name}{copy}`"
+    part = case.heap.after.by_name().get(name, kind)
+    can_copy = part.outline is not None and part.outline.form in ("array", "frame")
+    fix = f"{name} = {name}{copy}" if can_copy else None
+    how = f"`{fix}`" if fix else f"add `{copy}` where you take the slice"
+    keeps = max(size, part.bytes)
     yield Finding(
         "view-pins-base",
-        f"`{name}` needs {format_size(used)} but keeps {format_size(size)}: a slice holds on to "
-        "the whole array that it was cut from.",
-        f"Copy the slice, so that the rest can be freed: {fix}.",
+        f"`{name}` needs {format_size(keeps - size + used)} but keeps {format_size(keeps)}: a "
+        "slice holds on to the whole array that it was cut from.",
+        f"Copy the slice, so that the rest can be freed: {how}. Do the same in any other variable "
+        "or list that has it.",
         size - used,
         name,
-        fix=None if kind.length else f"{name} = {name}{copy}",
+        fix=fix,
         saving_bytes=size - used,
     )

@@ -69,6 +69,7 @@ TRAPS = (
         "Limit the trees with `min_samples_leaf`, `max_depth` or `max_leaf_nodes`. That changes "
         "the model. If the target is a quantity, use a regressor: a classifier makes each value a "
         "class.",
+        in_fit=True,
     ),
     Trap(
         of("sklearn", "OneHotEncoder LabelBinarizer MultiLabelBinarizer label_binarize"),
@@ -106,6 +107,7 @@ TRAPS = (
         "`SGDClassifier`.",
         "blown-up",
         times=10,
+        in_fit=True,
     ),
     Trap(
         of("sklearn", "BaseMixture"),
@@ -120,6 +122,7 @@ TRAPS = (
         "Ask for fewer `n_components` with `svd_solver='randomized'`, or use `IncrementalPCA`; "
         "for sparse data, `TruncatedSVD`.",
         "blown-up",
+        in_fit=True,
     ),
     Trap(
         of("xgboost lightgbm", "cv"),
@@ -134,6 +137,7 @@ TRAPS = (
         "`num_leaves` or a lower `max_bin` help too, and change the model.",
         "blown-up",
         times=8,
+        in_fit=True,
     ),
     Trap(
         of("xgboost", "train XGBModel"),
@@ -142,5 +146,6 @@ TRAPS = (
         "Use `tree_method='hist'` with a `QuantileDMatrix`, and check the number of classes.",
         "blown-up",
         times=8,
+        in_fit=True,
     ),
 )

@@ -27,7 +27,7 @@ class Trap(NamedTuple):
 
     One of the `given` arguments must be there, if it lists any. `option` is the argument that mends
     it. With `is_method`, the name is enough where the object's class is unknown. A call must have
-    as many `arguments` as are stated.
+    as many `arguments` as are stated. One that is `in_fit` does not count for a model in use.
     """
 
     names: frozenset[str]
@@ -39,6 +39,7 @@ class Trap(NamedTuple):
     given: tuple[tuple[str, object], ...] = ()
     is_method: bool = False
     arguments: int | None = None
+    in_fit: bool = False
 
 
 def of(packages: str, names: str) -> frozenset[str]:

@@ -44,7 +44,8 @@ def conversion(name: str, frame: Any, budget_s: float) -> Conversion | None:
         return None
     largest = max(found, key=lambda column: column.saving_bytes)
     code, option = columns.conversion(name, kind, found), columns.reading_option(kind, found)
-    return Conversion(code, option, saving, largest, columns.cautions(kind, found))
+    better = sum(column.bytes for column in found) - saving
+    return Conversion(code, option, saving, better, largest, columns.cautions(kind, found))
 
 
 def _package(obj: Any) -> str:

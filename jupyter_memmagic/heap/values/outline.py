@@ -8,6 +8,8 @@ from jupyter_memmagic.heap import inspection
 from jupyter_memmagic.records.value import Form, Outline
 
 _Facts = tuple[Form, tuple[int, ...], str, int]
+# So many of a frame's blocks of columns stand for all.
+_BLOCKS = 32
 
 
 class Outlines:
@@ -76,7 +78,11 @@ def _other_array(obj: Any, base: Any) -> _Facts:
 
 
 def _pandas_frame(obj: Any, base: Any) -> _Facts:
-    return "frame", inspection.instance_dict(obj)["_mgr"].shape[::-1], "", 0
+    manager, ndarray = inspection.instance_dict(obj)["_mgr"], sys.modules["numpy"].ndarray
+    blocks = [block.values for block in manager.blocks[:_BLOCKS]]
+    sizes = [(len(one), one.itemsize) if type(one) is ndarray else (1, 0) for one in blocks]
+    mean = sum(columns * size for columns, size in sizes) // (sum(n for n, _ in sizes) or 1)
+    return "frame", manager.shape[::-1], "", mean
 
 
 def _pandas_series(obj: Any, base: Any) -> _Facts:
