@@ -156,3 +156,16 @@ def test_nothing_is_left_on_and_one_setting_turns_it_off(kernel):
     kernel.do("%config MemMagic.follow_lines = True")
     assert (inner(trace), line(trace, 2)["host"]["rise_bytes"]) == ({}, about(50))
     assert "follow_lines" in trace["unknown"]["lines"]
+
+
+def test_a_line_whose_function_also_ran_unseen_is_marked_as_sampled(kernel):
+    # Calls inside a library use up the time for following, between two calls of `take`.
+    kernel.do(
+        "import numpy as np\nexec('def idle(): pass\\ndef each(take):\\n made = []\\n"
+        " for n in range(60):\\n  made.append(take())\\n  for _ in range(600): idle()\\n return made')\n"
+        "def take():\n    return np.ones(2**19)"
+    )
+    trace = kernel.trace("made = each(take)")
+    kernel.do("del made")
+    row = inner(trace)["return np.ones(2**19)"]
+    assert row["sampled"] or row["host"]["delta_bytes"] > 0.9 * 240 * MIB

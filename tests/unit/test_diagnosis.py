@@ -14,6 +14,7 @@ from jupyter_memmagic.records.gpu import Allocator, Gpu
 from jupyter_memmagic.records.phase import Phase
 from jupyter_memmagic.records.trace import Trace
 from jupyter_memmagic.records.usage import Usage
+from jupyter_memmagic.records.value import Outline
 from tests.support.sizes import GIB, MIB
 
 NOISE = random.Random(0)
@@ -112,6 +113,13 @@ def test_what_an_unfinished_count_missed_is_not_told_again(partial, is_told_agai
 def test_little_that_ipython_keeps_is_no_finding_in_a_large_kernel(role):
     assert diagnose(kept_by(role, 40, resident_mib=200))
     assert not diagnose(kept_by(role, 40, resident_mib=2000))
+
+
+@pytest.mark.parametrize(("form", "is_told"), [("frame", False), ("collection", True)])
+def test_a_result_is_not_blamed_for_a_frame_that_was_counted_in_part(form, is_told):
+    case = kept_by("output", 200, partial=True)
+    case.heap.after.roots["rows"].outline = Outline(form)
+    assert bool(diagnose(case)) == is_told
 
 
 def level(gibibytes):

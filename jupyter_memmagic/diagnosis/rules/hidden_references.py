@@ -19,6 +19,11 @@ def _is_worth_telling(case: Case, parts: list[Part]) -> bool:
 
 
 def find(case: Case) -> Iterator[Finding]:
+    # A few rows of a frame share its columns, and get those that an unfinished count left out.
+    variables = (root for root in case.heap.after.roots.values() if root.role == "variable")
+    unfinished = (part.outline for root in variables for part in root.descendants() if part.partial)
+    if any(outline and outline.form == "frame" for outline in unfinished):
+        return
     outputs = [root for root in case.heap.after.roots.values() if root.role == "output"]
     total = sum(output.bytes for output in outputs)
     if _is_worth_telling(case, outputs):

@@ -101,6 +101,9 @@ class SettraceFollower(Follower):
     def before_phase(self, frame: FrameType | None) -> None:
         if not self._is_on and not self.why_not:
             self.owner = self._unmoved(frame)
+            for running in self._sources.frames(frame):
+                if running.f_trace is None:  # This call began unseen.
+                    self._miss(running.f_code)
 
     def after_phase(self) -> None:
         if not self._is_on:
