@@ -80,8 +80,8 @@ class Diagnoser:
     def diagnose(self, case: Case, tell: Callable[[str], object]) -> list[Finding]:
         findings, said = diagnose(replace(case, runs=self._add_run(case)), tell), self._standing
         self._standing = {(f.code, f.holder) for f in findings if f.code in _STANDING_CODES}
-        if not (census := case.heap.after).has_all_variables:  # It may only have been missed.
-            holders = census.by_name()
+        if said and not case.heap.after.has_all_variables:  # It may only have been missed.
+            holders = case.heap.after.by_name()
             self._standing |= {(code, holder) for code, holder in said if holder in holders}
         return [finding for finding in findings if (finding.code, finding.holder) not in said]
 

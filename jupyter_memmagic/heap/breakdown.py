@@ -86,7 +86,7 @@ def _savings(name: str, census: Census, claims: Iterable[Claim]) -> Counter[str]
     savings: Counter[str] = Counter()
     slices = [one for one in census.pinned if _is_within(one.holder, name)]
     # What an unfinished walk did not reach may use the rest of the array.
-    if not any(root.partial for root in census.roots.values() if root.role == "variable"):
+    if census.has_all_variables:
         for one in slices:
             method = "clone" if one.library == "torch" else "copy"
             savings[_COPY.format(method)] += one.bytes - one.used_bytes

@@ -33,6 +33,11 @@ class Outline:
         return math.prod(self.shape) if self.shape else 0
 
     @property
+    def has_every_cell(self) -> bool:
+        """Whether it stores a value for each cell of its shape, as a sparse matrix does not."""
+        return self.form in ("array", "frame")
+
+    @property
     def description(self) -> str | None:
         sides = " × ".join(f"{side:,}" for side in self.shape)
         if not sides:

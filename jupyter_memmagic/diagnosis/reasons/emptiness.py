@@ -80,7 +80,7 @@ def mostly_empty(scene: Scene) -> Finding | None:
 
 
 def _is_as_empty(source: Value, result: Result) -> bool:
-    if source.outline.form not in ("array", "frame"):
+    if not source.outline.has_every_cell:
         return False
     if source.name == result.value.name:  # The old values have gone, so only their size tells.
         return source.data_bytes >= result.value.bytes

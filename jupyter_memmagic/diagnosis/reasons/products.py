@@ -31,7 +31,7 @@ def _broadcast(scene: Scene, site: Site, rise: int) -> Finding | None:
         value = scene.value(node, site)
         if value and not {"builtins.int", "builtins.float"}.isdisjoint(value.outline.kinds):
             return ()
-        return value.outline.shape if value and value.outline.form in ("array", "frame") else None
+        return value.outline.shape if value and value.outline.has_every_cell else None
 
     result = scene.result_of(site)
     kept = result.value.outline.shape if result and not result.is_local else ()

@@ -45,8 +45,8 @@ class Value(NamedTuple):
     @property
     def data_bytes(self) -> int:
         """Its size, including data that was counted for another variable."""
-        has_every_cell = self.outline.form in ("array", "frame")
-        return max(self.bytes, self.outline.cells * self.outline.item_bytes * has_every_cell)
+        outline = self.outline
+        return max(self.bytes, outline.cells * outline.item_bytes * outline.has_every_cell)
 
     @property
     def is_dense(self) -> bool:

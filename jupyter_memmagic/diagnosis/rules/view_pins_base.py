@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Finding]:
     size, used = sum(b.bytes for b in same), sum(b.used_bytes for b in same)
     copy = ".clone()" if largest.library == "torch" else ".copy()"
     part = case.heap.after.by_name().get(name, kind)
-    can_copy = part.outline is not None and part.outline.form in ("array", "frame")
+    can_copy = part.outline is not None and part.outline.has_every_cell
     fix = f"{name} = {name}{copy}" if can_copy else None
     how = f"`{fix}`" if fix else f"add `{copy}` where you take the slice"
     keeps = max(size, part.bytes)
